@@ -1,0 +1,92 @@
+import { isUtf8 } from 'node:buffer';
+import { protocolViolation, SqlError } from './sql-error.ts';
+
+export const HEADER_SIZE = 5;
+
+/** Where the message that starts at `start` ends. */
+export function messageEnd(buffer: Buffer, start: number): number {
+  return start + 1 + buffer.readInt32BE(start + 1);
+}
+
+/** Reads the fields of one message, and never past its end. */
+export class Reader {
+  readonly buffer: Buffer;
+  position: number;
+  private readonly limit: number;
+
+  constructor(buffer: Buffer, start = 0, end: number = buffer.length) {
+    this.buffer = buffer;
+    this.position = start;
+    this.limit = end;
+  }
+
+  /** Reads the body of the message that starts at `start`. */
+  static body(buffer: Buffer, start = 0): Reader {
+    return new Reader(buffer, start + HEADER_SIZE, messageEnd(buffer, start));
+  }
+
+  get remaining(): number {
+    return this.limit - this.position;
+  }
+
+  byte(): number {
+    return this.buffer[this.skip(1)] as number;
+  }
+
+  uint16(): number {
+    return this.buffer.readUInt16BE(this.skip(2));
+  }
+
+  int32(): number {
+    return this.buffer.readInt32BE(this.skip(4));
+  }
+
+  uint32(): number {
+    return this.buffer.readUInt32BE(this.skip(4));
+  }
+
+  float64(): number {
+    return this.buffer.readDoubleBE(this.skip(8));
+  }
+
+  bytes(count: number): Buffer {
+    return this.buffer.subarray(this.skip(count), this.position);
+  }
+
+  rest(): Buffer {
+    return this.bytes(this.remaining);
+  }
+
+  sized(): Buffer | null {
+    const length = this.int32();
+    return length === -1 ? null : this.bytes(length);
+  }
+
+  cstring(): string {
+    const start = this.position;
+    const end = this.buffer[start] === 0 ? start : this.buffer.indexOf(0, start);
+    if (end < 0 || end >= this.limit) throw protocolViolation('invalid string in message');
+    this.position = end + 1;
+    if (end === start) return '';
+    const text = this.buffer.toString('utf8', start, end);
+    if (text.includes('\ufffd') && !isUtf8(this.buffer.subarray(start, end))) {
+      throw new SqlError('22021', 'invalid byte sequence for encoding "UTF8"');
+    }
+    return text;
+  }
+
+  /** Reads a 16-bit count, then that many items. */
+  list<Item>(read: (reader: Reader) => Item): Item[] {
+    const items: Item[] = [];
+    for (let count = this.uint16(); count > 0; count--) items.push(read(this));
+    return items;
+  }
+
+  /** Returns where the skipped bytes start. */
+  skip(count: number): number {
+    if (count < 0 || count > this.remaining) throw protocolViolation('insufficient data left in message');
+    const start = this.position;
+    this.position += count;
+    return start;
+  }
+}
