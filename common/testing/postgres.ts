@@ -5,6 +5,7 @@ import { type AddressInfo, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { findPostgres } from '../postgres-programs.ts';
 
 const run = promisify(execFile);
 const START_ATTEMPTS = 5;
@@ -15,7 +16,7 @@ type RunAs = { cwd: string; uid?: number; gid?: number };
 
 /** Starts a throwaway plain PostgreSQL on loopback that trusts its superuser, `postgres`. */
 export async function startPostgres(settings: Record<string, string | number | boolean> = {}): Promise<TestPostgres> {
-  const programs = (await run('pg_config', ['--bindir'])).stdout.trim();
+  const programs = findPostgres().binDir;
   const socketDir = await mkdtemp(join(tmpdir(), 'tranche-pg-'));
   const removeFiles = (): Promise<void> => rm(socketDir, { recursive: true, force: true });
   try {
