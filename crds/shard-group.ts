@@ -165,7 +165,7 @@ const ConditionSchema = Type.Object(
 
 const MemberStatusSchema = Type.Object(
   {
-    name: Type.String({ description: "The name of the member's Pod and volume." }),
+    name: Type.String({ description: "The member's name. Its Pod and claim have the group's name before it." }),
     shard: Type.Integer({ description: 'The shard that it belongs to.' }),
     role: oneOf(['primary', 'standby'], { description: 'Its role in the shard.' }),
     zone: Type.Optional(Type.String({ description: 'The zone that it runs in.' })),

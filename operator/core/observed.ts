@@ -7,6 +7,8 @@ export interface Observed {
   /** One for each member volume that exists, whether or not the record names it. */
   readonly members: readonly ObservedMember[];
   readonly readyRouters: number;
+  /** Why a router is not running, if the runtime knows. */
+  readonly routerTrouble?: string | undefined;
   /** The zones in which members can be placed. */
   readonly zones: readonly string[];
   /** Where clients connect, as `host:port`. */

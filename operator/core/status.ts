@@ -59,8 +59,10 @@ export function describeFailure(group: Group, problem: Problem, now: Date): Shar
 
 function judge(scene: Scene, routerCount: number): Verdict[] {
   const { shards } = scene.record;
-  const { readyRouters } = scene.observed;
-  const routers = { reason: 'RoutersNotReady', message: `${readyRouters} of ${routerCount} routers are ready` };
+  const { readyRouters, routerTrouble } = scene.observed;
+  const routers = routerTrouble
+    ? { reason: 'RouterFailing', message: `a router: ${routerTrouble}` }
+    : { reason: 'RoutersNotReady', message: `${readyRouters} of ${routerCount} routers are ready` };
   // Until the last shard has data the others wait for it, and it is the one to name.
   const awaited = shards.filter((shard) => shard.systemId || !scene.reports.get(shard.primary)?.systemId);
   const primaries = (awaited.length > 0 ? awaited : shards).flatMap(

@@ -54,9 +54,6 @@ spec:
             - name: TRANCHE_POD_NAME
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}
-            - name: TRANCHE_POD_IP
-              valueFrom:
-                fieldRef: {fieldPath: status.podIP}
           ports:
             - {name: health, containerPort: 8080}
           readinessProbe:

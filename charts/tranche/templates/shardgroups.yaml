@@ -322,7 +322,7 @@ spec:
                     properties:
                       name:
                         type: string
-                        description: The name of the member's Pod and volume.
+                        description: The member's name. Its Pod and claim have the group's name before it.
                       shard:
                         type: integer
                         description: The shard that it belongs to.

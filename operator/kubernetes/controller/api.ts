@@ -78,6 +78,11 @@ export class Api {
     return this.call('PUT', pathOf(kind, object.metadata) + subresource, typed(kind, object));
   }
 
+  /** A JSON merge patch. It fails with 409 if it holds a `resourceVersion` that has passed. */
+  patch<Shape extends object>(kind: Kind<Shape>, place: Place, changes: object): Promise<Shape & ApiObject> {
+    return this.call('PATCH', pathOf(kind, place), changes);
+  }
+
   /** Deletes this very object, never a later one of the same name. */
   async delete(kind: Kind, { metadata }: ApiObject): Promise<void> {
     try {
@@ -95,7 +100,7 @@ export class Api {
   async open(method: string, path: string, deadlineMs: number, body?: object): Promise<IncomingMessage> {
     const headers = {
       accept: 'application/json',
-      'content-type': 'application/json',
+      'content-type': method === 'PATCH' ? 'application/merge-patch+json' : 'application/json',
       'user-agent': 'tranche-operator',
     };
     const options: RequestOptions = { method, headers, signal: this.#signal };
