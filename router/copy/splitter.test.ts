@@ -207,6 +207,20 @@ test.each(['a\tb', 'a\tb\t\\377', 'a\tb\t\\0', 'a\tb\t\0'])('the key of %j is ma
   expect((await copy(TEXT, data)).error).toBeDefined();
 });
 
+test('from version 18, a marker ends only text data, and only on a line of its own', () => {
+  const csv = { ...TEXT, kind: 'csv', quote: '"', escape: '"', forceNull: [], forceNotNull: [] };
+  const read = (format, serverMajor, text) => {
+    const { rows, error } = split({ ...format, serverMajor }, [Buffer.from(text)]);
+    return error?.message ?? rows.length;
+  };
+  expect([17, 18].map((major) => read(csv, major, 'a\n\\.\nb\n'))).toEqual([1, 3]);
+  expect([17, 18].map((major) => read(TEXT, major, 'a\n\\.\nb\n'))).toEqual([1, 1]);
+  expect([17, 18].map((major) => read(TEXT, major, 'a\\.\nb\n'))).toEqual([
+    1,
+    'end-of-copy marker is not alone on its line',
+  ]);
+});
+
 test('a row may arrive in small chunks up to the limit, and no further', () => {
   const splitter = new CopySplitter(TEXT, [0], { everyShard: expect.unreachable, row: expect.unreachable });
   const chunk = Buffer.alloc(4096, 'x');

@@ -79,7 +79,7 @@ test("literals are the lexer's plain constants", () => {
     const expected = tokens.filter(({ text, start }, i) => {
       const before = tokens[i - 1];
       if (before?.text === 'UESCAPE' || (before?.text === '(' && tokens[i - 2]?.text === 'float')) return false;
-      return plain.test(text) && !(before?.text === 'N' && before.end === start);
+      return plain.test(text) && !(before?.text === 'N' && before.end === start && text[0] === "'");
     });
     const found = scanStatements(sql).flatMap(({ text, literals }) => literals.map((l) => text.slice(l.start, l.end)));
     expect(found).toEqual(expected.map(({ text }) => text));
