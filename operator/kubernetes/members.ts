@@ -51,8 +51,7 @@ export async function ensurePod(children: Children, desired: Pod, claim: Claim):
   const found = await children.find(PODS, desired.metadata.name);
   // A claim that is being deleted goes only once no Pod uses it.
   if (found ? found.metadata.deletionTimestamp : claim.metadata.deletionTimestamp) return { kind: 'current' };
-  const metadata = withAnnotations(desired.metadata, { [MADE_FROM]: specDigest(desired) });
-  const live = found ?? (await children.create(PODS, { ...desired, metadata }));
+  const live = found ?? (await children.create(PODS, stamped(desired)));
   const verdict = judgePod(desired, live);
   if (verdict.kind === 'replace') {
     await children.delete(PODS, live, verdict.why);
@@ -61,6 +60,10 @@ export async function ensurePod(children: Children, desired: Pod, claim: Claim):
     await children.annotate(PODS, mended, { [ADMITTED_IMAGE]: agentImage(live) });
   }
   return verdict;
+}
+
+export function stamped(pod: Pod): Pod {
+  return { ...pod, metadata: withAnnotations(pod.metadata, { [MADE_FROM]: specDigest(pod) }) };
 }
 
 function agentImage({ spec }: Pod): string {
