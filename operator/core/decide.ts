@@ -63,8 +63,10 @@ function newShard(id: number, { spec, observed }: Situation): ShardRecord {
 }
 
 function advance(record: GroupRecord, { spec, observed, reports }: Situation): GroupRecord {
-  const systemIdOf = (shard: ShardRecord): string | null =>
-    shard.systemId ?? reports.get(shard.primary)?.systemId ?? null;
+  const systemIdOf = (shard: ShardRecord): string | null => {
+    const primary = reports.get(shard.primary);
+    return shard.systemId ?? (primary?.assignment?.groupId === record.groupId ? primary.systemId : null);
+  };
   // No shard serves before all have data, so one served shard proves that a shard without data has lost it.
   const initialised = record.shards.every((shard) => systemIdOf(shard) !== null);
   const shards = record.shards.map((shard) => {
