@@ -18,8 +18,13 @@ export interface DevProcess {
 }
 
 /** Runs `tranche dev` with exactly these arguments. */
-export function spawnDev(args: readonly string[], options: SpawnOptions = {}, program = TRANCHE): DevProcess {
-  const child = spawn(process.execPath, [program, 'dev', ...args], { ...options, stdio: ['ignore', 'pipe', 'pipe'] });
+export function spawnDev(
+  args: readonly string[],
+  options: SpawnOptions = {},
+  program = TRANCHE,
+  node = process.execPath,
+): DevProcess {
+  const child = spawn(node, [program, 'dev', ...args], { ...options, stdio: ['ignore', 'pipe', 'pipe'] });
   const output = { stdout: '', stderr: '' };
   child.stderr.setEncoding('utf8').on('data', (text) => {
     output.stderr += text;
