@@ -106,6 +106,20 @@ export const PARAMETER_VALUE_RULE: Rule<string | number> = {
   holds: (value) => new RegExp(ONE_LINE).test(String(value)),
 };
 
+const LABEL_WORD = '[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?';
+const LABEL_KEY = `([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?${LABEL_WORD}`;
+
+export const LABEL_KEYS_RULE: Rule<object> = noKey(
+  `!key.matches(r'^${LABEL_KEY}$')`,
+  (key) => !new RegExp(`^${LABEL_KEY}$`).test(key),
+  'is not the name of a label',
+);
+export const TAINT_KEY_RULE: Rule<string> = matches(`^(${LABEL_KEY})?$`, 'must be a name, as in example.com/database');
+export const LABEL_VALUE_RULE: Rule<string> = matches(
+  `^(${LABEL_WORD})?$`,
+  'must be letters and digits, with hyphens, underscores and dots only between them',
+);
+
 export const TOLERATION_RULES: readonly Rule<{
   key?: string;
   operator?: string;

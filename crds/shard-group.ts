@@ -2,12 +2,15 @@ import { type SchemaOptions, type Static, type TUnsafe, Type } from '@sinclair/t
 import {
   CAPACITY_RULES,
   fixedAtCreation,
+  LABEL_KEYS_RULE,
+  LABEL_VALUE_RULE,
   matches,
   NAME_RULE,
   PARAMETER_RULES,
   PARAMETER_VALUE_RULE,
   RULES,
   STORAGE_SIZE_RULES,
+  TAINT_KEY_RULE,
   TOLERATION_RULES,
 } from './rules.ts';
 
@@ -54,11 +57,15 @@ const Storage = Type.Object(
 
 const Toleration = Type.Object(
   {
-    key: Type.Optional(Type.String({ description: "The taint's key; empty for every key.", maxLength: 317 })),
+    key: Type.Optional(
+      Type.String({ description: "The taint's key; empty for every key.", maxLength: 317, [RULES]: [TAINT_KEY_RULE] }),
+    ),
     operator: Type.Optional(
       oneOf(['Equal', 'Exists'], { description: 'Whether the value must match; Equal if unset.' }),
     ),
-    value: Type.Optional(Type.String({ description: "The taint's value.", maxLength: 63 })),
+    value: Type.Optional(
+      Type.String({ description: "The taint's value.", maxLength: 63, [RULES]: [LABEL_VALUE_RULE] }),
+    ),
     effect: Type.Optional(
       oneOf(['NoSchedule', 'PreferNoSchedule', 'NoExecute'], { description: "The taint's effect; any if unset." }),
     ),
@@ -129,8 +136,13 @@ export const SpecSchema = Type.Object(
       default: 'ClusterIP',
     }),
     nodeSelector: mapOf<string>(
-      { type: 'string', maxLength: 63 },
-      { description: 'Labels that a node must have to run routers and shards.', default: {}, maxProperties: 32 },
+      { type: 'string', maxLength: 63, [RULES]: [LABEL_VALUE_RULE] },
+      {
+        description: 'Labels that a node must have to run routers and shards.',
+        default: {},
+        maxProperties: 32,
+        [RULES]: [LABEL_KEYS_RULE],
+      },
     ),
     tolerations: Type.Array(Toleration, {
       description: 'Taints that routers and shards tolerate, as in a Pod.',

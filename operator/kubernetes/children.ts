@@ -102,7 +102,8 @@ export class Children {
 
   async delete(kind: Kind, live: ApiObject, why: string): Promise<void> {
     if (live.metadata.deletionTimestamp) return;
-    await this.#cluster.api.delete(kind, live);
+    const lingering = await this.#cluster.api.delete(kind, live);
+    if (lingering) this.#remember(kind, lingering);
     this.#tell('Deleted', kind, live, `: ${why}`);
   }
 

@@ -188,6 +188,17 @@ spec:
                   additionalProperties:
                     type: string
                     maxLength: 63
+                    x-kubernetes-validations:
+                      - rule: self.matches(r'^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
+                        message: must be letters and digits, with hyphens, underscores and dots only between them
+                  x-kubernetes-validations:
+                    - rule: "!self.exists(key,
+                        !key.matches(r'^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z\
+                        0-9])?$'))"
+                      message: is not the name of a label
+                      messageExpression: "'%s is not the name of a label'.format([self.filter(key,
+                        !key.matches(r'^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z\
+                        0-9])?$'))[0]])"
                 tolerations:
                   type: array
                   description: Taints that routers and shards tolerate, as in a Pod.
@@ -200,6 +211,9 @@ spec:
                         type: string
                         description: The taint's key; empty for every key.
                         maxLength: 317
+                        x-kubernetes-validations:
+                          - rule: self.matches(r'^(([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
+                            message: must be a name, as in example.com/database
                       operator:
                         type: string
                         enum:
@@ -210,6 +224,9 @@ spec:
                         type: string
                         description: The taint's value.
                         maxLength: 63
+                        x-kubernetes-validations:
+                          - rule: self.matches(r'^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
+                            message: must be letters and digits, with hyphens, underscores and dots only between them
                       effect:
                         type: string
                         enum:

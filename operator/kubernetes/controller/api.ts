@@ -4,6 +4,7 @@ import { json, text } from 'node:stream/consumers';
 import type { KubeConfig, KubernetesObject, V1ObjectMeta } from '@kubernetes/client-node';
 
 const REQUEST_DEADLINE_MS = 15_000;
+const IDLE_CONNECTION_MS = 15_000;
 
 /** An object as it is in JSON. The library's types say `Date` where the JSON has a string. */
 export interface ApiObject extends KubernetesObject {
@@ -48,10 +49,12 @@ export function pathOf({ apiVersion, plural }: Kind, { namespace, name }: Place 
 export class Api {
   readonly #config: KubeConfig;
   readonly #signal: AbortSignal;
-  readonly #agent = new Agent({ keepAlive: true, timeout: REQUEST_DEADLINE_MS });
+  readonly #deadlineMs: number;
+  readonly #agent = new Agent({ keepAlive: true, timeout: IDLE_CONNECTION_MS });
 
   /** Once `signal` aborts, every call fails. */
-  constructor(config: KubeConfig, signal: AbortSignal) {
+  constructor(config: KubeConfig, signal: AbortSignal, deadlineMs = REQUEST_DEADLINE_MS) {
+    this.#deadlineMs = deadlineMs;
     this.#config = config;
     this.#signal = signal;
   }
@@ -83,24 +86,30 @@ export class Api {
     return this.call('PATCH', pathOf(kind, place), changes);
   }
 
-  /** Deletes this very object, never a later one of the same name. */
-  async delete(kind: Kind, { metadata }: ApiObject): Promise<void> {
+  /** Deletes this very object, never a later one of the same name. Returns it if it lingers. */
+  async delete(kind: Kind, { metadata }: ApiObject): Promise<ApiObject | undefined> {
     try {
-      await this.call('DELETE', pathOf(kind, metadata), { preconditions: { uid: metadata.uid } });
+      const options = { preconditions: { uid: metadata.uid } };
+      const reply = await this.call<Partial<ApiObject>>('DELETE', pathOf(kind, metadata), options);
+      return reply.metadata?.deletionTimestamp ? (reply as ApiObject) : undefined;
     } catch (error) {
       if (!hasStatus(error, 404) && !hasStatus(error, 409)) throw error;
+      return undefined;
     }
   }
 
   async call<Reply>(method: string, path: string, body?: object): Promise<Reply> {
-    return (await json(await this.open(method, path, REQUEST_DEADLINE_MS, body))) as Reply;
+    return (await json(await this.open(method, path, this.#deadlineMs, body))) as Reply;
   }
 
   /** The deadline covers reading the reply too. */
   async open(method: string, path: string, deadlineMs: number, body?: object): Promise<IncomingMessage> {
+    const content = body ? JSON.stringify(body) : '';
     const headers = {
       accept: 'application/json',
       'content-type': method === 'PATCH' ? 'application/merge-patch+json' : 'application/json',
+      // Node would not frame the body of a DELETE, and its preconditions would be lost.
+      'content-length': Buffer.byteLength(content),
       'user-agent': 'tranche-operator',
     };
     const options: RequestOptions = { method, headers, signal: this.#signal };
@@ -109,7 +118,7 @@ export class Api {
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       const sent = request(url, { ...options, agent: this.#agent }, resolve).on('error', reject);
       const deadline = setTimeout(() => sent.destroy(new Error(`${method} ${path} timed out`)), deadlineMs);
-      sent.on('close', () => clearTimeout(deadline)).end(body && JSON.stringify(body));
+      sent.on('close', () => clearTimeout(deadline)).end(content);
     });
     const status = response.statusCode ?? 0;
     if (status < 300) return response;

@@ -59,7 +59,8 @@ export class Cache<Shape extends object> {
         if (mustList) await this.#list(api);
         mustList = false;
         onListed();
-        await this.#watch(api);
+        // A watch that ends at once must not make this loop spin.
+        await Promise.all([this.#watch(api), sleep(RETRY_MS)]);
       } catch (error) {
         if (signal.aborted) return;
         mustList = true;

@@ -23,9 +23,7 @@ export interface Controller {
 /** Stands for election until `stop` aborts, and while it leads reconciles the key of each object that changes. */
 export function runController(controller: Controller, stop: AbortSignal): Promise<void> {
   const { config, candidate, log } = controller;
-  // The Lease is released after `stop`, so its calls do not end with it.
-  const election = new Election(new Api(config, new AbortController().signal), candidate, log);
-  return election.run(stop, (term) => lead(controller, term));
+  return new Election(config, candidate, log).run(stop, (term) => lead(controller, term));
 }
 
 async function lead({ config, sources, log, reconciler }: Controller, term: AbortSignal): Promise<void> {

@@ -1,13 +1,16 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { KubeConfig } from '@kubernetes/client-node';
 import type { Logger } from 'pino';
-import { type Api, type ApiObject, hasStatus, type Kind } from './api.ts';
+import { Api, type ApiObject, hasStatus, type Kind } from './api.ts';
 
 const LEASE_SECONDS = 15;
 /** A leader that has not renewed for this long stops, well before another may start. */
 const TERM_MS = 10_000;
 const RENEW_MS = 2000;
 const POLL_MS = 1000;
+/** Short enough that one lost request does not cost a term. */
+const CALL_DEADLINE_MS = 5000;
 
 interface Lease {
   spec?: {
@@ -36,8 +39,9 @@ export class Election {
   readonly #log: Logger;
   #seen = { version: '', at: 0 };
 
-  constructor(api: Api, candidate: Candidate, log: Logger) {
-    this.#api = api;
+  constructor(config: KubeConfig, candidate: Candidate, log: Logger) {
+    // The Lease is released after the process is told to stop, so nothing aborts these calls.
+    this.#api = new Api(config, new AbortController().signal, CALL_DEADLINE_MS);
     this.#candidate = candidate;
     this.#log = log;
   }
