@@ -77,6 +77,8 @@ export interface Report {
   /** From the orders on the volume, if it has any. */
   readonly assignment: Assignment | null;
   readonly ordersDigest: string | null;
+  /** PostgreSQL runs by those orders, apart from `parameterError` and `pendingRestart`. */
+  readonly ordersApplied: boolean;
   /** Of the data on the volume, if it has any. */
   readonly systemId: string | null;
   /** It is the primary, and takes statements from routers. */

@@ -14,11 +14,11 @@ import {
 import type { MemberAddress, Topology } from '../common/topology.ts';
 import { chooseDuty, objectToOrders } from './duty.ts';
 import { clone, initialise } from './postgres/bootstrap.ts';
-import { composeParameters, maxConnections, renderParameters, type Setting } from './postgres/configuration.ts';
+import { composeParameters, markConfiguration, maxConnections, type Setting } from './postgres/configuration.ts';
 import { type ControlData, readControlData } from './postgres/control-data.ts';
 import type { Installation } from './postgres/installation.ts';
 import { Server } from './postgres/server.ts';
-import { openSession } from './postgres/session.ts';
+import { openSession, readPendingRestart } from './postgres/session.ts';
 import { keepSlots, StandbyWatch, sampleReplication } from './postgres/standbys.ts';
 import { Tuning } from './postgres/tuning.ts';
 import type { Service } from './service.ts';
@@ -47,7 +47,9 @@ export interface SupervisorParts {
 interface Run {
   readonly server: Server;
   readonly standbys: StandbyWatch;
-  configuration: string;
+  /** Of the configuration that it has been given. */
+  mark: string;
+  applied?: Orders;
   session?: pg.Client | undefined;
   replication: Replication | null;
   pendingRestart: readonly string[];
@@ -88,6 +90,7 @@ export class Supervisor {
       phase: this.#phase,
       assignment: orders?.assignment ?? null,
       ordersDigest: orders && digestOrders(orders),
+      ordersApplied: run?.applied === orders,
       systemId: this.#control?.systemId ?? null,
       serving: service.serving,
       postgresPid: run?.server.pid ?? null,
@@ -184,22 +187,24 @@ export class Supervisor {
     const setting = this.#setting(orders, leading);
     const chosen = await this.#tuning.choose(orders.parameters, setting, this.#signal);
     const parameters = composeParameters(chosen, setting);
-    const configuration = renderParameters(parameters);
+    const { text, mark } = markConfiguration(parameters);
     const run = this.#run;
-    if (run?.configuration !== configuration) {
-      installation.writeRunFile(CONFIG_FILE, configuration);
-      if (!run) await this.#startPostgres(configuration, maxConnections(parameters));
-      else if (run.server.reload()) run.configuration = configuration;
+    if (run?.mark !== mark) {
+      installation.writeRunFile(CONFIG_FILE, text);
+      if (!run) await this.#startPostgres(mark, maxConnections(parameters));
+      else if (run.server.reload()) run.mark = mark;
       return BUSY_PAUSE_MS;
     }
     if (!run.server.hasStarted()) return BUSY_PAUSE_MS;
 
     try {
       run.session ??= await openSession(installation.config, 'postgres');
-      const pending = await run.session.query<{ name: string }>('SELECT name FROM pg_settings WHERE pending_restart');
-      run.pendingRestart = pending.rows.map(({ name }) => name).sort();
-      if (run.pendingRestart.length === 0) this.#tuning.noteInEffect(chosen);
+      const pending = await readPendingRestart(run.session, mark);
+      if (!pending) return BUSY_PAUSE_MS;
+      run.pendingRestart = pending;
+      if (pending.length === 0) this.#tuning.noteInEffect(chosen);
       if (leading) await this.#lead(orders, run, run.session);
+      run.applied = orders;
     } catch (error) {
       void run.session?.end();
       run.session = undefined;
@@ -244,12 +249,12 @@ export class Supervisor {
     return shard?.members.find(({ name }) => name === assignment.primary);
   }
 
-  async #startPostgres(configuration: string, connections: number): Promise<void> {
+  async #startPostgres(mark: string, connections: number): Promise<void> {
     const { installation, service } = this.#parts;
     this.#phase = 'starting';
     await service.resize(connections);
     const server = new Server(installation, DATA, join(installation.config.runDir, CONFIG_FILE));
-    this.#run = { server, standbys: new StandbyWatch(), configuration, replication: null, pendingRestart: [] };
+    this.#run = { server, standbys: new StandbyWatch(), mark, replication: null, pendingRestart: [] };
     void server.exited.then(() => {
       service.suspend();
       if (this.#phase === 'running') this.#phase = 'starting';

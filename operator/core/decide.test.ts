@@ -60,6 +60,8 @@ describe('a running group', () => {
     expect(world.member('shard-0-0').orders.parameters.shared_buffers).toBe('2048MB');
     world.spec = specOf({ maxACU: 16, parameters: { Shared_Buffers: '1GB', max_connections: 300 } });
     expect(kinds(world.pass())).toEqual(['deploy', 'order', 'order']);
+    expect(world.condition('SpecApplied')).toMatch(/^False Applying/);
+    expect(world.settle().condition('SpecApplied')).toMatch(/^True/);
     expect(world.member('shard-1-0').orders.parameters).toMatchObject({
       shared_buffers: '1GB',
       max_connections: '300',

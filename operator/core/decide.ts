@@ -22,10 +22,16 @@ export interface Situation {
   readonly verifierFor: (groupId: string) => string;
 }
 
+export interface Recorded {
+  readonly record: GroupRecord;
+  /** The members whose reports predate the orders that they are being given. */
+  readonly ordered: readonly string[];
+}
+
 export interface Decision {
   readonly steps: readonly Step[];
   /** The record once the steps are taken, or why there is none. */
-  readonly outcome: { readonly record: GroupRecord } | { readonly problem: Problem };
+  readonly outcome: Recorded | { readonly problem: Problem };
 }
 
 export function decide(situation: Situation): Decision {
@@ -105,7 +111,8 @@ function follow(record: GroupRecord, events: readonly GroupEvent[], situation: S
       if (report && report.ordersDigest !== digestOrders(orders)) steps.push({ kind: 'order', orders });
     }
   }
-  return { steps, outcome: { record } };
+  const ordered = steps.flatMap((step) => (step.kind === 'order' ? step.orders.member : []));
+  return { steps, outcome: { record, ordered } };
 }
 
 function layOut(spec: ShardGroupSpec, shards: readonly Pick<ShardRecord, 'id' | 'members'>[]): Layout {

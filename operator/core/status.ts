@@ -1,8 +1,8 @@
 import type { Problem, Report } from '../../common/agent-api.ts';
 import type { Condition, MemberStatus, ShardGroupSpec, ShardGroupStatus } from '../../crds/shard-group.ts';
-import type { Decision } from './decide.ts';
+import type { Decision, Recorded } from './decide.ts';
 import type { Observed, Reports } from './observed.ts';
-import type { GroupRecord, ShardRecord } from './record.ts';
+import type { ShardRecord } from './record.ts';
 import { sizeGroup } from './sizing.ts';
 
 /** A group as its owner wrote it, with the status that it was last given. */
@@ -12,9 +12,8 @@ export interface Group {
   readonly status?: ShardGroupStatus | undefined;
 }
 
-interface Scene {
+interface Scene extends Recorded {
   readonly spec: ShardGroupSpec;
-  readonly record: GroupRecord;
   readonly observed: Observed;
   readonly reports: Reports;
 }
@@ -36,7 +35,7 @@ export function describeGroup(
     const verdicts = ['Ready', 'Available'].map((type): Verdict => ({ type, status: 'False', ...outcome.problem }));
     return { ...common, conditions: stamp(verdicts, group, now) };
   }
-  const scene: Scene = { spec: group.spec, record: outcome.record, observed, reports };
+  const scene: Scene = { spec: group.spec, ...outcome, observed, reports };
   const { shards } = scene.record;
   const { allocatedACU, routerCount } = sizeGroup(group.spec, shards.length);
   return {
@@ -156,12 +155,16 @@ function zoneProblem(scene: Scene, shard: ShardRecord): Problem | undefined {
   return { reason: 'TooFewZones', message: `shard ${shard.id} has ${count} members in ${zones.size} labelled zones` };
 }
 
-function specProblems({ spec, record, reports }: Scene): Problem[] {
+function specProblems({ spec, record, reports, ordered }: Scene): Problem[] {
   const problems: Problem[] = [];
-  for (const { parameterError } of reports.values()) {
+  const current = [...reports.values()].filter(
+    ({ member, ordersApplied }) => ordersApplied && !ordered.includes(member),
+  );
+  for (const { parameterError } of current) {
     if (parameterError) problems.push({ reason: 'InvalidParameters', message: `spec.parameters: ${parameterError}` });
   }
-  for (const { member, pendingRestart } of reports.values()) {
+  if (current.length < reports.size) problems.push({ reason: 'Applying', message: 'members are taking new orders' });
+  for (const { member, pendingRestart } of current) {
     if (pendingRestart.length === 0) continue;
     problems.push({ reason: 'RestartNeeded', message: `restart ${member} to apply ${pendingRestart.join(', ')}` });
   }

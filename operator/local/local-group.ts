@@ -61,12 +61,18 @@ export class LocalGroup {
 
   async #start(): Promise<void> {
     const began = performance.now();
+    let restarted = false;
     while (!this.#terminal.stop.aborted) {
       this.#checkDirectory();
       await this.#pass();
       const elapsedMs = performance.now() - began;
       const startup = judgeStartup(this.#status, elapsedMs);
-      if (startup.kind === 'ready') return this.#handOver();
+      if (startup.kind === 'restart' && !restarted) {
+        restarted = true;
+        await this.#runtime.stopMembers();
+        continue;
+      }
+      if (startup.kind === 'ready' || startup.kind === 'restart') return this.#handOver();
       if (startup.kind === 'failed') throw new Error(startup.message);
       const processes = [...this.#runtime.routers, ...(this.#status.members ? [] : this.#runtime.members.values())];
       const trouble = processes.find((each) => each.process?.trouble)?.process?.trouble;

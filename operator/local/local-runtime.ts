@@ -119,8 +119,14 @@ export class LocalRuntime implements Runtime {
   /** Routers go first, so that no client sees the shards go. */
   async stop(): Promise<void> {
     await Promise.all(this.routers.map((router) => router.process.stop(ROUTER_GRACE_MS)));
-    await Promise.all([...this.members.values()].map((member) => member.process?.stop(AGENT_GRACE_MS)));
+    await this.stopMembers();
     for (const { config } of this.members.values()) rmSync(config.runDir, { recursive: true, force: true });
+  }
+
+  /** The next `deploy` starts them again. */
+  async stopMembers(): Promise<void> {
+    await Promise.all([...this.members.values()].map((member) => member.process?.stop(AGENT_GRACE_MS)));
+    for (const member of this.members.values()) delete member.process;
   }
 
   async #addMember(shardId: number, name: string): Promise<LocalMember> {

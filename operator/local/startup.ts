@@ -12,7 +12,10 @@ const HOPELESS = new Set([
 ]);
 const STANDBY_PATIENCE_MS = 60_000;
 
-export type Startup = { readonly kind: 'ready' } | { readonly kind: 'waiting' | 'failed'; readonly message: string };
+export type Startup =
+  | { readonly kind: 'ready' }
+  | { readonly kind: 'restart' }
+  | { readonly kind: 'waiting' | 'failed'; readonly message: string };
 
 /** Whether a starting group can be handed to the user. One that serves is not held back for ever by a standby. */
 export function judgeStartup(status: ShardGroupStatus, elapsedMs: number): Startup {
@@ -22,7 +25,10 @@ export function judgeStartup(status: ShardGroupStatus, elapsedMs: number): Start
     HOPELESS.has(condition?.reason ?? ''),
   );
   if (hopeless) return { kind: 'failed', message: hopeless.message };
-  const awaited = unmet('Ready');
+  const spec = unmet('SpecApplied');
+  const awaited = unmet('Ready') ?? (spec?.reason === 'Applying' ? spec : undefined);
+  // Agents start on the orders of the last run, before they hear of a new manifest.
+  if (!awaited && spec?.reason === 'RestartNeeded') return { kind: 'restart' };
   const serving = !unmet('Available') && status.readyRouters === status.routers;
   if (!awaited || (serving && elapsedMs > STANDBY_PATIENCE_MS)) return { kind: 'ready' };
   return { kind: 'waiting', message: awaited.message };

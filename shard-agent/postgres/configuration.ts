@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { join } from 'node:path';
 import { PEER_NAMES } from '../../common/agent-api.ts';
 import type { MemberAddress } from '../../common/topology.ts';
@@ -96,6 +97,14 @@ export function renderParameters(parameters: Parameters): string {
     return `${name} = '${value.replace(/['\\]/g, '$&$&').replaceAll('\n', '\\n')}'\n`;
   });
   return lines.join('');
+}
+
+/** A reload is not acknowledged, so each file sets this to a value of its own, which a session can look for. */
+export const MARK_PARAMETER = 'tranche.configuration_mark';
+
+export function markConfiguration(parameters: Parameters): { text: string; mark: string } {
+  const mark = createHash('sha256').update(JSON.stringify(parameters)).digest('hex').slice(0, 16);
+  return { text: renderParameters({ ...parameters, [MARK_PARAMETER]: mark }), mark };
 }
 
 export function maxConnections(parameters: Parameters): number {

@@ -1,6 +1,6 @@
 import pg from 'pg';
 import type { AgentConfig } from '../../common/agent-config.ts';
-import { SUPERUSER } from './configuration.ts';
+import { MARK_PARAMETER, SUPERUSER } from './configuration.ts';
 
 const TIMEOUT_MS = 10_000;
 
@@ -26,6 +26,16 @@ const OWN_SETTINGS = [
 export function openSession(config: AgentConfig, database: string): Promise<pg.Client> {
   const options = OWN_SETTINGS.map((setting) => `-c ${setting}`).join(' ');
   return connect(config, { database, options, query_timeout: 2 * TIMEOUT_MS });
+}
+
+/** The parameters that await a restart, or undefined until the session has read the configuration with this mark. */
+export async function readPendingRestart(session: pg.Client, mark: string): Promise<string[] | undefined> {
+  const { rows } = await session.query<{ names: string[] }>(
+    `SELECT ARRAY(SELECT name FROM pg_settings WHERE pending_restart ORDER BY name) AS names
+     WHERE current_setting($1) = $2`,
+    [MARK_PARAMETER, mark],
+  );
+  return rows[0]?.names;
 }
 
 export async function connect(config: AgentConfig, overrides: pg.ClientConfig): Promise<pg.Client> {

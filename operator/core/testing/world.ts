@@ -112,6 +112,7 @@ export class World {
       phase: systemId ? 'running' : 'waiting',
       assignment,
       ordersDigest: orders && digestOrders(orders),
+      ordersApplied: systemId !== null,
       systemId,
       serving: leading && assignment.systemId !== null,
       postgresPid: null,
