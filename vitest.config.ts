@@ -1,4 +1,5 @@
 import { defineConfig } from 'vitest/config';
+import { chosenCluster } from './scripts/setup/kubernetes.js';
 
 const MINUTE = 60_000;
 
@@ -30,7 +31,11 @@ export default defineConfig({
       {
         test: {
           name: 'kubernetes',
-          include: ['e2e/kubernetes/**/*.test.ts'],
+          include: [
+            'e2e/kubernetes/*.test.ts',
+            ...(chosenCluster() === 'bare' ? ['e2e/kubernetes/bare/*.test.ts'] : []),
+          ],
+          globalSetup: 'e2e/kubernetes/support/global-setup.ts',
           fileParallelism: false,
           testTimeout: 5 * MINUTE,
           hookTimeout: 5 * MINUTE,

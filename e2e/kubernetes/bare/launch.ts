@@ -25,12 +25,17 @@ export async function launchBareCluster(): Promise<BareCluster> {
   mkdirSync(directory, { recursive: true });
   const namespaces = [...BECOME_ROOT, '--net', '--mount', '--pid', '--fork', '--kill-child', '--mount-proc'];
   const main = [process.execPath, '--import', 'tsx', fileURLToPath(new URL('main.ts', import.meta.url))];
-  const child = spawn('unshare', [...namespaces, ...main, directory, postgresPrograms], {
-    cwd: ROOT,
-    stdio: ['pipe', 'pipe', 'inherit'],
-    // In a process group of its own, or Ctrl-C would end its parts one by one.
-    detached: true,
-  });
+  // A shell comes first because it reaps orphans, and a container cannot end while one of its processes is a zombie.
+  const child = spawn(
+    'unshare',
+    [...namespaces, 'sh', '-c', '"$@"; exit', 'cluster', ...main, directory, postgresPrograms],
+    {
+      cwd: ROOT,
+      stdio: ['pipe', 'pipe', 'inherit'],
+      // In a process group of its own, or Ctrl-C would end its parts one by one.
+      detached: true,
+    },
+  );
   const ended = once(child, 'exit');
   const stop = async (): Promise<void> => {
     child.stdin.destroy();

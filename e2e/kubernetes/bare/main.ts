@@ -1,4 +1,4 @@
-// The first process of the cluster's namespaces. When it ends, the kernel ends every other and frees all that they made.
+// Runs the cluster, inside its namespaces. When it ends, the kernel ends every process there and frees all that they made.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';

@@ -34,6 +34,7 @@ export interface ContainerProcess {
 
 const SHARED_MEMORY_BYTES = 64 * 1024 * 1024;
 const KILLED = 137;
+const ANNOUNCE = ['/bin/sh', '-c', 'echo >&4; exec "$@" 4>&-', 'announce'];
 
 export function hostnameOf(pod: V1Pod): string {
   return pod.spec?.hostname ?? nameOf(pod).name.slice(0, 63);
@@ -111,10 +112,14 @@ export function startProcess(
     ...mounts(sandbox, container),
   ];
   const log = openSync(newLogFile(), 'a');
-  const child = spawn('nsenter', [...args, ...asItsUser, ...command], { stdio: ['ignore', log, log, 'pipe'] });
+  const child = spawn('nsenter', [...args, ...ANNOUNCE, ...asItsUser, ...command], {
+    stdio: ['ignore', log, log, 'pipe', 'pipe'],
+  });
   closeSync(log);
-  // bubblewrap stays outside as the parent, and tells which process is the container's first.
-  const pid = text(child.stdio[3] as Readable).then((info) => info.match(/"child-pid": (\d+)/)?.[1]);
+  // bubblewrap tells which process is the container's first. Nothing may enter it until its mounts are in place.
+  const pid = Promise.all([text(child.stdio[3] as Readable), once(child.stdio[4] as Readable, 'data')]).then(
+    ([info]) => info.match(/"child-pid": (\d+)/)?.[1],
+  );
   const isAlive = (): boolean => child.exitCode === null && child.signalCode === null;
   return {
     address: network.address,
