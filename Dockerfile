@@ -2,7 +2,7 @@
 ARG POSTGRES_VERSION=15
 ARG NODE_VERSION=22
 
-FROM node:${NODE_VERSION}-bookworm-slim AS node
+FROM node:${NODE_VERSION}-bookworm-slim AS nodejs
 
 # The package has no native code, so it is built on the builder's own architecture.
 FROM --platform=$BUILDPLATFORM node:${NODE_VERSION}-bookworm-slim AS build
@@ -15,7 +15,7 @@ RUN npm run build \
   && chmod 755 dist/cli/main.js
 
 FROM postgres:${POSTGRES_VERSION}-bookworm
-COPY --from=node /usr/local/bin/node /usr/local/bin/node
+COPY --from=nodejs /usr/local/bin/node /usr/local/bin/node
 COPY --from=build /opt/tranche/package.json /opt/tranche/package.json
 COPY --from=build /opt/tranche/node_modules /opt/tranche/node_modules
 COPY --from=build /opt/tranche/dist /opt/tranche/dist
