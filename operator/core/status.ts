@@ -163,7 +163,9 @@ function specProblems({ spec, record, reports, ordered }: Scene): Problem[] {
   for (const { parameterError } of current) {
     if (parameterError) problems.push({ reason: 'InvalidParameters', message: `spec.parameters: ${parameterError}` });
   }
-  if (current.length < reports.size) problems.push({ reason: 'Applying', message: 'members are taking new orders' });
+  if ([...reports.values()].some((report) => !current.includes(report) && !report.problem)) {
+    problems.push({ reason: 'Applying', message: 'members are taking new orders' });
+  }
   for (const { member, pendingRestart } of current) {
     if (pendingRestart.length === 0) continue;
     problems.push({ reason: 'RestartNeeded', message: `restart ${member} to apply ${pendingRestart.join(', ')}` });
