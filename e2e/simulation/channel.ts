@@ -56,6 +56,11 @@ export class Channel {
     });
   }
 
+  /** The rest of a statement that started in a cut. */
+  write(writer: string, rows: readonly number[]): Promise<void> {
+    return this.#run(() => this.#database.write(this.backend, writer, rows));
+  }
+
   async localCommit(): Promise<void> {
     await this.#through(this.session.localCommit(), () => this.#commit());
     this.session.end();

@@ -16,6 +16,13 @@ function footprintOf(reads: readonly number[], writes: readonly number[] = []): 
   return { accesses, oneRow: accesses.length === 1 };
 }
 
+interface TransactionOptions {
+  readonly reads?: Rows;
+  readonly deferred?: boolean;
+  /** With one shard, the agent commits without the coordinator. */
+  readonly fastPath?: boolean;
+}
+
 /** One request of a client, as a router's session would carry it out, recorded in the history. */
 export class Client {
   readonly #router: Router;
@@ -45,7 +52,7 @@ export class Client {
   }
 
   /** Writes shard by shard, may then read in a cut, and commits. */
-  async transaction(rows: Rows, options: { reads?: Rows; deferred?: boolean; fastPath?: boolean } = {}): Promise<void> {
+  async transaction(rows: Rows, options: TransactionOptions = {}): Promise<void> {
     const { coordinator } = this.#router;
     const transaction = coordinator.newTransactionId();
     const writer = `transaction${this.#name}`;
@@ -55,27 +62,26 @@ export class Client {
         return channel.statement({ footprint: footprintOf([], each), write: { writer, rows: each } });
       });
     }
-    const writers = [...this.#channels.values()];
-    const holders = [...(options.reads?.keys() ?? [])].filter((shard) => !rows.has(shard)).map((s) => this.#channel(s));
-    for (const holder of holders) await holder.call(({ session }) => session.begin(transaction));
-    if (options.reads) await this.cut(options.reads);
-    const write = this.#history.startWrite(writer, rows);
-    if (options.fastPath && this.#channels.size === 1) {
-      await writers[0]?.call((channel) => channel.localCommit());
-    } else {
-      const request = { transaction, database: DATABASE, writers, holders, deferred: options.deferred ?? false };
-      await coordinator.commit(request).catch((error) => {
-        if (!(error instanceof SqlError && error.code === '08007')) this.#history.endWrite(write, 'aborted');
-        throw error;
-      });
+    for (const shard of options.reads?.keys() ?? []) {
+      if (!rows.has(shard)) await this.#channel(shard).call(({ session }) => session.begin(transaction));
     }
-    this.#history.endWrite(write, 'committed');
+    if (options.reads) await this.cut(options.reads);
+    await this.#commit(writer, rows, transaction, options);
   }
 
-  async cut(rows: Rows): Promise<void> {
+  /** An UPDATE on several shards: it starts in a cut, and takes its row locks after it. */
+  async updateInCut(rows: Rows): Promise<void> {
+    const transaction = this.#router.coordinator.newTransactionId();
+    const writer = `transaction${this.#name}`;
+    for (const shard of rows.keys()) await this.#channel(shard).call(({ session }) => session.begin(transaction));
+    await this.cut(rows, footprintOf([], [...rows.values()].flat()));
+    for (const [shard, each] of rows) await this.#channel(shard).call((channel) => channel.write(writer, each));
+    await this.#commit(writer, rows, transaction, {});
+  }
+
+  async cut(rows: Rows, footprint = footprintOf([...rows.values()].flat())): Promise<void> {
     const start = this.#history.moment();
     const channels = [...rows.keys()].map((shard) => this.#channel(shard));
-    const footprint = footprintOf([...rows.values()].flat());
     await this.#router.coordinator.cut({ channels, footprint, reset: async () => {} });
     const end = this.#history.moment();
     const snapshots = new Map<number, Snapshot>();
@@ -103,6 +109,22 @@ export class Client {
 
   close(): void {
     for (const channel of this.#channels.values()) channel.close();
+  }
+
+  async #commit(writer: string, rows: Rows, transaction: string, options: TransactionOptions): Promise<void> {
+    const writers = [...rows.keys()].map((shard) => this.#channel(shard));
+    const holders = [...this.#channels.values()].filter(({ shard }) => !rows.has(shard));
+    const write = this.#history.startWrite(writer, rows);
+    if (options.fastPath && this.#channels.size === 1) {
+      await writers[0]?.call((channel) => channel.localCommit());
+    } else {
+      const request = { transaction, database: DATABASE, writers, holders, deferred: options.deferred ?? false };
+      await this.#router.coordinator.commit(request).catch((error) => {
+        if (!(error instanceof SqlError && error.code === '08007')) this.#history.endWrite(write, 'aborted');
+        throw error;
+      });
+    }
+    this.#history.endWrite(write, 'committed');
   }
 
   #channel(shard: number): RemoteChannel {

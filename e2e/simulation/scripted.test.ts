@@ -169,6 +169,30 @@ test.for([2, 3, 5])('a deadlock around %i shards fails only its youngest transac
   expect(transactions.map(({ ending }) => ending)).toEqual([...Array(size - 1).fill('ok'), '40P01']);
 });
 
+test('a deadlock through the gate is found too', async () => {
+  const world = await start(2);
+  const router = routerOf(world);
+  const [older, younger] = [router.coordinator.newTransactionId(), router.coordinator.newTransactionId()];
+  const open = (id: string, shard: number, row: number) => {
+    const channel = router.openChannel(shard);
+    const footprint = { accesses: [{ table: 1, key: row, write: true }], oneRow: true };
+    const written = channel.call((end) => {
+      end.session.begin(id);
+      return end.statement({ footprint, write: { writer: id, rows: [row] } });
+    });
+    return { channel, ending: written.then(() => 'ok').catch((error) => error.code) };
+  };
+  open(younger, 1, 0);
+  const lead = open(older, 0, 0).channel;
+  await world.time.run(10 * STEP);
+  // The older one is prepared on shard 0 while it waits for a row on shard 1, as a deferred constraint may.
+  void lead.send({ kind: 'prepare', gid: `tranche:1:0:${router.reading()}:${older}` });
+  open(older, 1, 0);
+  const { ending } = open(younger, 0, 0);
+  await world.time.run(2 * SECOND);
+  expect(await Promise.race([ending, 'still held'])).toBe('40P01');
+});
+
 test('readers that arrive while a cut is in flight share the next one', async () => {
   const world = await start(2);
   const request = { database: 'bank', footprint: READS_EVERYTHING, required: [0, 1], optional: [] };

@@ -12,6 +12,7 @@ const KINDS = [
   'localTransaction',
   'transfer',
   'longTransaction',
+  'updateInCut',
   'sum',
   'pairSum',
   'sharedSum',
@@ -49,6 +50,7 @@ export function requests(random: Random, shards: readonly number[], rowCount: nu
         deferred: random.chance(0.5),
       });
     },
+    updateInCut: (client) => client.updateInCut(spread(2, 3, oneRow)),
     sum: (client) => client.cut(readSet()),
     pairSum: (client) => client.cut(spread(2, 2, () => allRows)),
     sharedSum: (client) => client.shared(everything, random.chance(0.5) ? shards : [shard()]),

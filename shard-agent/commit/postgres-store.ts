@@ -28,6 +28,8 @@ export class PostgresStore implements Store {
   readonly #query: SuperuserQuery;
   readonly #stateDatabase: string;
   readonly #tokenKeys = new Map<string, string>();
+  #lastWrite = Promise.resolve();
+  #nextWrite: Promise<void> | undefined;
 
   /** The clock's ceiling lives in `stateDatabase`, which must never be dropped. */
   constructor(query: SuperuserQuery, stateDatabase: string) {
@@ -63,9 +65,18 @@ export class PostgresStore implements Store {
     ]);
   }
 
-  /** A commit waits for the standby to flush all the log before it. */
+  /**
+   * A commit waits for the standby to flush all the log before it. Callers share the next one, so that they do not
+   * use up the agent's connections while the standby is away.
+   */
   awaitStandby(): Promise<void> {
-    return this.raiseCeiling(0);
+    this.#nextWrite ??= this.#lastWrite.then(() => {
+      const write = this.raiseCeiling(0);
+      this.#nextWrite = undefined;
+      this.#lastWrite = write.catch(() => {});
+      return write;
+    });
+    return this.#nextWrite;
   }
 
   check(backend: ClientBackend): Promise<void> {

@@ -342,13 +342,14 @@ export class Gate {
     for (const cut of this.cutsInTurn(this.#fences)) {
       if (cut.release && !this.awaitsTransactions(cut)) this.#release(cut);
     }
-    if (this.#draining) return;
+    if (this.#draining || this.#effects.length === 0) return;
     this.#draining = true;
+    let done = 0;
     try {
-      // An effect may call back in and add more.
-      for (const effect of this.#effects) effect();
+      // An effect may call back in and add more. If one throws, the next event runs the rest.
+      while (done < this.#effects.length) this.#effects[done++]?.();
     } finally {
-      this.#effects.length = 0;
+      this.#effects.splice(0, done);
       this.#draining = false;
     }
   }
