@@ -1,7 +1,7 @@
 import type { LRUCache } from 'lru-cache';
 import type { Layout, MemberLayout } from '../core/layout.ts';
 import type { Observed } from '../core/observed.ts';
-import { type GroupRecord, parseRecord } from '../core/record.ts';
+import type { GroupRecord } from '../core/record.ts';
 import type { GroupEvent } from '../core/steps.ts';
 import type { Credentials } from '../credentials/credentials.ts';
 import type { Runtime } from '../runtime.ts';
@@ -25,8 +25,9 @@ import {
 } from './kinds.ts';
 import { config, configName } from './manifests/config.ts';
 import { memberClaim, memberPod } from './manifests/members.ts';
-import { COMPONENT, childName, GROUP, owned } from './manifests/metadata.ts';
+import { COMPONENT, childName, GROUP } from './manifests/metadata.ts';
 import type { Image } from './manifests/pod.ts';
+import { readRecord, recordData, recordMetadata } from './manifests/record.ts';
 import { routerDeployment, routersName } from './manifests/routers.ts';
 import { PARTS, type Part, readCredentials, secret, secretName } from './manifests/secrets.ts';
 import {
@@ -40,8 +41,6 @@ import {
 import { ensureClaim, ensurePod, growClaim } from './members.ts';
 import { isReady, observeMember, podTrouble, usableZones } from './observe.ts';
 
-const RECORD_FILE = 'record.json';
-
 export interface Surroundings {
   readonly cluster: Cluster;
   readonly image: Image;
@@ -53,7 +52,7 @@ export interface Surroundings {
 export class KubernetesRuntime implements Runtime {
   readonly endpointNames: readonly string[];
   readonly announce: (event: GroupEvent) => void;
-  /** What `deploy` could not do. It goes on past each, so that one refused child holds up nothing else. */
+  /** What could not be done. `deploy` goes on past each, so that one refused child holds up nothing else. */
   readonly faults: Fault[] = [];
   readonly #surroundings: Surroundings;
   readonly #group: GroupResource;
@@ -99,11 +98,14 @@ export class KubernetesRuntime implements Runtime {
     const refused = this.#children
       .all(DEPLOYMENTS)
       .flatMap(({ status }) => status?.conditions?.find(({ type }) => type === 'ReplicaFailure')?.message ?? []);
+    const [routerTrouble] = [...refused, ...routers.flatMap((pod) => podTrouble(pod) ?? []).sort()];
+    // The old routers keep the group ready while new ones fail, and the members should not follow those.
+    if (routerTrouble) this.#unapplied('RouterFailing', `a router: ${routerTrouble}`);
     return {
       record,
       members: members.sort((a, b) => a.name.localeCompare(b.name)),
       readyRouters: routers.filter(isReady).length,
-      routerTrouble: [...refused, ...routers.flatMap((pod) => podTrouble(pod) ?? []).sort()][0],
+      routerTrouble,
       zones: usableZones(nodes.all(), group.spec),
       endpoint: `${endpointHost(group)}:${PORTS.postgres}`,
     };
@@ -112,8 +114,8 @@ export class KubernetesRuntime implements Runtime {
   async saveRecord(record: GroupRecord): Promise<void> {
     const { api, cache } = this.#surroundings.cluster;
     const { resourceVersion } = this.#record?.metadata ?? {};
-    const metadata = { ...this.#recordMetadata(), resourceVersion };
-    const object = { metadata, data: { [RECORD_FILE]: JSON.stringify(record) } };
+    const metadata = { ...recordMetadata(this.#group), resourceVersion };
+    const object = { metadata, data: recordData(record) };
     this.#record = await (resourceVersion ? api.replace(CONFIG_MAPS, object) : api.create(CONFIG_MAPS, object));
     cache(CONFIG_MAPS).remember(this.#record);
   }
@@ -132,7 +134,7 @@ export class KubernetesRuntime implements Runtime {
       this.#ensure(DEPLOYMENTS, routersName(group), (live) =>
         routerDeployment(group, image, layout.routers, certificates, live),
       ),
-      // Shard by shard, the members of a shard in turn, so that the scheduler knows of one before it places the next.
+      // A shard's members go in turn, so that the scheduler knows of one before it places the next.
       ...layout.shards.map(async ({ members }) => {
         for (const member of members) await this.#attempt(member.name, () => this.#deployMember(member));
       }),
@@ -145,21 +147,24 @@ export class KubernetesRuntime implements Runtime {
     const { name } = desired.metadata;
     const claim = await ensureClaim(this.#children, desired);
     const verdict = await ensurePod(this.#children, memberPod(this.#group, this.#surroundings.image, member), claim);
-    const unapplied = (reason: string, message: string): number =>
-      this.faults.push({ condition: 'SpecApplied', reason, message });
-    if (verdict.kind === 'outdated')
-      unapplied('RestartNeeded', `Pod ${name} runs an earlier spec: delete it to update it`);
+    if (verdict.kind === 'outdated') {
+      this.#unapplied('RestartNeeded', `Pod ${name} runs an earlier spec: delete it to update it`);
+    }
     if (claim.metadata.deletionTimestamp) {
-      unapplied('VolumeBeingDeleted', `claim ${name} has been deleted, and its data will go when its Pod does`);
+      this.#unapplied('VolumeBeingDeleted', `claim ${name} has been deleted, and its data will go when its Pod does`);
     }
     const { className } = this.#group.spec.storage;
     if (className && className !== claim.spec?.storageClassName) {
-      unapplied(
+      this.#unapplied(
         'StorageClassDiffers',
         `claim ${name} was kept from an earlier group, and is not of class ${className}`,
       );
     }
     await this.#attempt(`${name} size`, () => growClaim(this.#children, desired, claim), 'SpecApplied');
+  }
+
+  #unapplied(reason: string, message: string): void {
+    this.faults.push({ condition: 'SpecApplied', reason, message });
   }
 
   async #ensureSecret(part: Part): Promise<void> {
@@ -192,21 +197,13 @@ export class KubernetesRuntime implements Runtime {
     if (fault) this.faults.push(fault);
   }
 
-  #recordMetadata(): ApiObject['metadata'] {
-    return owned(this.#group, childName(this.#group, 'record'));
-  }
-
   async #loadRecord(): Promise<GroupRecord | null> {
-    const metadata = this.#recordMetadata();
+    const metadata = recordMetadata(this.#group);
     this.#record = await this.#children.find(CONFIG_MAPS, metadata.name);
-    const json = this.#record?.data?.[RECORD_FILE];
-    // An earlier group's record, not yet collected, may describe volumes that have since been deleted.
-    const isEarlier = this.#record?.metadata.ownerReferences?.some(
-      ({ controller, uid }) => controller && uid !== this.#group.metadata.uid,
-    );
-    if (!this.#record || !json || isEarlier) return null;
+    const record = this.#record && readRecord(this.#group, this.#record);
+    if (!this.#record || !record) return null;
     this.#record = await this.#children.mend(CONFIG_MAPS, metadata, this.#record);
-    return parseRecord(json);
+    return record;
   }
 
   async #listClaims(): Promise<Claim[]> {
