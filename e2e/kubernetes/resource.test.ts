@@ -1,4 +1,7 @@
-import { expect, test } from 'vitest';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { beforeAll, describe, expect, test } from 'vitest';
 import { ACCEPTED, REFUSED } from '../../crds/testing/manifests.ts';
 import { Group, SMALLEST } from './support/group.ts';
 import { useNamespace } from './support/kubectl.ts';
@@ -11,8 +14,22 @@ test('accepts what is valid', async () => {
   expect(output.match(/created/g)).toHaveLength(ACCEPTED.length);
 });
 
-test.concurrent.for(REFUSED)('a refusal names %s', async ([words, manifest], { expect }) => {
-  await expect(namespace.apply(manifest, DRY_RUN)).rejects.toThrow(words);
+describe('a bad manifest is refused', () => {
+  let refusals: string[];
+
+  // In one call, which names the file in each refusal, because kubectl is slow to start.
+  beforeAll(async () => {
+    const directory = mkdtempSync(join(tmpdir(), 'tranche-manifests-'));
+    for (const [index, [, manifest]] of REFUSED.entries())
+      writeFileSync(join(directory, `${index}.json`), JSON.stringify(manifest));
+    const output = await namespace.kubectl('apply', '-f', directory, DRY_RUN).catch(String);
+    refusals = output.split('Error from server');
+    rmSync(directory, { recursive: true });
+  });
+
+  test.each(REFUSED.map(([words], index) => [words, index]))('naming %s', (words, index) => {
+    expect(refusals.filter((text) => text.includes(`/${index}.json`))).toEqual([expect.stringContaining(`${words}`)]);
+  });
 });
 
 test('fills in defaults', async () => {
