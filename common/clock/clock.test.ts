@@ -56,24 +56,42 @@ function unansweredShards(count: number) {
 test('a bound grows with time, less drift, as far as the horizon', async () => {
   const { time, clocks } = unansweredShards(1);
   clocks.heard(0, 1000);
-  expect([clocks.passed(1000, [0]), clocks.passed(1001, [0])]).toEqual([true, false]);
+  expect([clocks.passed({ time: 1000, involved: [0] }), clocks.passed({ time: 1001, involved: [0] })]).toEqual([
+    true,
+    false,
+  ]);
   await time.run(100_000);
-  expect([clocks.passed(100_800, [0]), clocks.passed(101_000, [0])]).toEqual([true, false]);
+  expect([clocks.passed({ time: 100_800, involved: [0] }), clocks.passed({ time: 101_000, involved: [0] })]).toEqual([
+    true,
+    false,
+  ]);
   await time.run(60 * SECOND);
-  expect([clocks.passed(1000 + HORIZON, [0]), clocks.passed(1001 + HORIZON, [0])]).toEqual([true, false]);
+  expect([
+    clocks.passed({ time: 1000 + HORIZON, involved: [0] }),
+    clocks.passed({ time: 1001 + HORIZON, involved: [0] }),
+  ]).toEqual([true, false]);
 });
 
 test('one shard that is not involved may lag; two only once both are silent; an involved one never', async () => {
   const { time, clocks } = unansweredShards(4);
   const stamp = 100 * SECOND;
   for (const shard of [0, 1]) clocks.heard(shard, stamp);
-  const waited = clocks.waitUntilPassed(stamp, [0, 1], 10 * SECOND).then((passed) => [passed, time.now()]);
-  const involved = clocks.waitUntilPassed(stamp, [0, 3], SECOND);
+  const waited = clocks
+    .waitUntilPassed({ time: stamp, involved: [0, 1] }, 10 * SECOND)
+    .then((passed) => [passed, time.now()]);
+  const involved = clocks.waitUntilPassed({ time: stamp, involved: [0, 3] }, SECOND);
   await time.run(2 * SECOND);
   expect(await waited).toEqual([true, SILENCE]);
   expect(await involved).toBe(false);
 
   const fresh = unansweredShards(3).clocks;
   for (const shard of [0, 1]) fresh.heard(shard, stamp);
-  expect(fresh.passed(stamp, [0, 1])).toBe(true);
+  expect(fresh.passed({ time: stamp, involved: [0, 1] })).toBe(true);
+});
+
+test("a commit's lead is not waited for", () => {
+  const { clocks } = unansweredShards(3);
+  clocks.heard(1, SECOND);
+  expect(clocks.passed({ time: SECOND, involved: [1] })).toBe(false);
+  expect(clocks.passed({ time: SECOND, involved: [1], lead: 0 })).toBe(true);
 });

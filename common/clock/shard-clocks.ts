@@ -35,9 +35,14 @@ class Bound {
   }
 }
 
-interface Waiter {
+export interface Wait {
   readonly time: number;
   readonly involved: readonly number[];
+  /** Needs no waiting for: it moves its own clock to the time before it commits. */
+  readonly lead?: number;
+}
+
+interface Waiter extends Wait {
   readonly deadline: number;
   resolve(passed: boolean): void;
 }
@@ -64,23 +69,24 @@ export class ShardClocks {
   }
 
   /**
-   * Whether all cross-shard work that starts from now on will be stamped above `time`. Asks the shards that lag to
-   * catch up. The shards involved must have reached it. Of the others one may lag, since a timestamp is the greatest
-   * of at least two shards' ticks; several may lag only if all of them are silent.
+   * Whether all cross-shard work that starts from now on will be stamped above `time`; if not, asks the shards that
+   * lag to catch up. The shards involved must have reached it. Of the others one may lag, since a timestamp is the
+   * greatest of at least two shards' ticks; several may lag only if all of them are silent.
    */
-  passed(time: number, involved: readonly number[]): boolean {
+  passed({ time, involved, lead }: Wait): boolean {
     this.#clock.observe(time);
     const now = this.#ports.time.now();
-    const lagging = this.#ports.shards().filter((shard) => this.#bound(shard).at(now) < time);
+    const lags = (shard: number): boolean => shard !== lead && this.#bound(shard).at(now) < time;
+    const lagging = this.#ports.shards().filter(lags);
+    if (!involved.some(lags) && (lagging.length <= 1 || lagging.every((shard) => this.isSilent(shard)))) return true;
     for (const shard of lagging) this.probe(shard);
-    if (involved.some((shard) => this.#bound(shard).at(now) < time)) return false;
-    return lagging.length <= 1 || lagging.every((shard) => this.isSilent(shard));
+    return false;
   }
 
-  /** Commit wait. Resolves to false if `time` has not passed within `limit`. */
-  waitUntilPassed(time: number, involved: readonly number[], limit: number): Promise<boolean> {
+  /** Commit wait. Resolves to false if the time has not passed within `limit`. */
+  waitUntilPassed(wait: Wait, limit: number): Promise<boolean> {
     return new Promise((resolve) => {
-      this.#waiters.add({ time, involved, deadline: this.#ports.time.now() + limit, resolve });
+      this.#waiters.add({ ...wait, deadline: this.#ports.time.now() + limit, resolve });
       this.#wake();
     });
   }
@@ -119,7 +125,7 @@ export class ShardClocks {
   #wake(): void {
     const { time } = this.#ports;
     for (const waiter of this.#waiters) {
-      const passed = this.passed(waiter.time, waiter.involved);
+      const passed = this.passed(waiter);
       if (!passed && time.now() < waiter.deadline) continue;
       this.#waiters.delete(waiter);
       waiter.resolve(passed);

@@ -1,5 +1,6 @@
 import { overtaken } from '../../common/transactions/errors.ts';
 import type { Footprint } from '../../common/transactions/footprint.ts';
+import { SqlError } from '../../common/wire/sql-error.ts';
 import type { Session } from '../../shard-agent/commit/session.ts';
 import type { ShardTransactions } from '../../shard-agent/commit/transactions.ts';
 import type { Pass } from '../../shard-agent/gate/parties.ts';
@@ -40,7 +41,7 @@ export class Channel {
   }
 
   inTurn<T>(work: () => T | Promise<T>): Promise<T> {
-    const result = this.#queue.then(() => (this.#closed ? Promise.reject(new Error('closed')) : work()));
+    const result = this.#queue.then(() => (this.#closed ? Promise.reject(new SqlError('08006', 'closed')) : work()));
     this.#queue = result.catch(() => {});
     return result;
   }
@@ -76,7 +77,7 @@ export class Channel {
   async #through<T>(pass: Pass, effect: () => T | Promise<T>): Promise<T> {
     try {
       await new Promise<void>((resolve, reject) => {
-        this.#held = () => reject(new Error('closed'));
+        this.#held = () => reject(new SqlError('08006', 'closed'));
         pass.wait((error) => (error ? reject(error) : resolve()));
       });
       const result = await this.#run(effect);

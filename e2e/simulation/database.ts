@@ -84,15 +84,15 @@ export class Database {
   async query<T>(effect: () => T | Promise<T>): Promise<T> {
     const { life } = this;
     await this.pause();
-    if (life === undefined || life !== this.life) throw new Error('PostgreSQL is down');
+    if (life === undefined || life !== this.life) throw new SqlError('08006', 'PostgreSQL is down');
     const result = await effect();
     await this.pause();
-    if (life !== this.life) throw new Error('PostgreSQL went down');
+    if (life !== this.life) throw new SqlError('08006', 'PostgreSQL went down');
     return result;
   }
 
   async on<T>(backend: Backend, effect: () => T | Promise<T>): Promise<T> {
-    if (!backend.connected) throw new Error('the connection is closed');
+    if (!backend.connected) throw new SqlError('08006', 'the connection is closed');
     backend.busy++;
     backend.cancelled = undefined;
     const running = this.query(() => {
@@ -103,7 +103,7 @@ export class Database {
     });
     // The agent can lose the connection long before the backend has finished.
     return new Promise((resolve, reject) => {
-      backend.lose = () => reject(new Error('the connection was lost'));
+      backend.lose = () => reject(new SqlError('08006', 'the connection was lost'));
       running.then(resolve, reject);
     });
   }
@@ -178,6 +178,6 @@ export class Database {
   }
 
   #assertAlive(backend: Backend): void {
-    if (!this.backends.has(backend.pid)) throw new Error('the backend is gone');
+    if (!this.backends.has(backend.pid)) throw new SqlError('08006', 'the backend is gone');
   }
 }

@@ -1,3 +1,4 @@
+import { SqlError } from '../../common/wire/sql-error.ts';
 import type { ClientBackend, Store } from '../../shard-agent/commit/store.ts';
 import type { Backend, Database } from './database.ts';
 import type { Process } from './process.ts';
@@ -9,7 +10,7 @@ export function modelStore(database: Database, process: Process): Store {
   const query = <T>(effect: () => T): Promise<T> => process.receive(database.query(effect));
   const on = ({ pid }: ClientBackend, effect: (backend: Backend) => void): Promise<void> => {
     const backend = database.backends.get(pid ?? 0);
-    if (!backend) return Promise.reject(new Error('the backend is gone'));
+    if (!backend) return Promise.reject(new SqlError('08006', 'the backend is gone'));
     return process.receive(database.on(backend, () => effect(backend)));
   };
   return {

@@ -18,10 +18,10 @@ describe('one order, atomicity and progress', { timeout: 60_000 + runs * 2000 },
     }
     // A group that refused all work would break no order.
     expect(endings.get('ok')).toBeGreaterThan(runs * 20);
-    if (!('faults' in scenario)) {
-      const allowed = 'stalls' in scenario ? ['ok', '40P01', '40001', '08007'] : ['ok', '40P01'];
-      expect(allowed).toEqual(expect.arrayContaining([...endings.keys()]));
-    }
+    const allowed = ['ok', '40P01'];
+    if ('stalls' in scenario || 'faults' in scenario) allowed.push('40001', '08007');
+    if ('faults' in scenario) allowed.push('lost', '08006', '57P03');
+    expect([...endings.keys()].filter((ending) => !allowed.includes(ending))).toEqual([]);
   });
 });
 

@@ -50,11 +50,20 @@ describe('a kill at each step of a commit leaves it whole or absent, and frees i
       await world.time.run(moment);
       kill(world);
       expect(await world.verdict(DOWN + 3 * SECOND), `at ${moment} µs`).toBeUndefined();
-      expect(world.endings).not.toContain('08007');
+      if (world.history.writes.length > 0) expect(['', 'ok', '40001']).toContain(world.endings.join());
       outcomes.add(String(writersOf(world)));
     }
     expect([...outcomes]).toEqual(['0,0,0', '1,1,1']);
   });
+});
+
+test('a transfer is answered after two round trips to the agents, each with one to PostgreSQL', async () => {
+  const world = await start(2);
+  await perform(world, (client) => client.transaction(rowOn(0, 1)));
+  await world.time.run(10 * MILLISECOND);
+  const { took } = await perform(world, (client) => client.transaction(rowOn(0, 1)));
+  const [updates, commit] = [2 * 4 * STEP, 2 * 4 * STEP];
+  expect(took).toBe(updates + commit);
 });
 
 test('a commit whose lead stays down gives 08007, and is finished when the lead returns', async () => {

@@ -4,6 +4,7 @@ import { SqlError } from '../../common/wire/sql-error.ts';
 import { Client } from './client.ts';
 import { type Build, Group, type GroupSize, type Router } from './group.ts';
 import { History } from './history.ts';
+import { LinkLost } from './link.ts';
 import { Random } from './random.ts';
 
 /** A group, its clients' history, and the checks on both. Everything in it follows from the seed. */
@@ -12,7 +13,7 @@ export class World {
   readonly history = new History();
   readonly random: Random;
   readonly group: Group;
-  /** How each request ended: `ok`, a SQLSTATE, or `lost`. */
+  /** How each request ended: `ok`, a SQLSTATE, or `lost` with its link. */
   readonly endings: string[] = [];
   delay: () => number = () => 100;
   readonly #running = new Set<{ readonly router: Router }>();
@@ -34,7 +35,7 @@ export class World {
     this.#running.add(running);
     const ending = await work(client).then(
       () => 'ok',
-      (error) => (error instanceof SqlError ? error.code : 'lost'),
+      (error) => (error instanceof SqlError ? error.code : error instanceof LinkLost ? 'lost' : String(error)),
     );
     client.close();
     this.#running.delete(running);

@@ -4,6 +4,7 @@ import { outcomeUnknown, retryable } from '../../common/transactions/errors.ts';
 import { FENCE_DEADLINE, OUTCOME_LIMIT, PREPARE_LIMIT, RETRY_PAUSE } from '../../common/transactions/limits.ts';
 import { expectReply, fromFailure, type Reply, type SessionRequest } from '../../common/transactions/messages.ts';
 import { formatGid, type Gid, type TransactionId } from '../../common/transactions/names.ts';
+import { SqlError } from '../../common/wire/sql-error.ts';
 import { type Context, type ShardChannel, withoutWaiting } from './ports.ts';
 
 export interface CommitRequest {
@@ -35,7 +36,7 @@ export async function commit(context: Context, request: CommitRequest): Promise<
     // Prepared parts of a commit in doubt are left to recovery.
     const abort: SessionRequest = { kind: 'abort', gid: error instanceof InDoubt ? undefined : gid };
     for (const channel of [...writers, ...holders]) withoutWaiting(channel.send(abort));
-    throw error instanceof InDoubt ? outcomeUnknown(error.shard) : error;
+    throw forClient(error);
   }
   for (const holder of holders) withoutWaiting(holder.send({ kind: 'commit' }));
 }
@@ -47,6 +48,13 @@ class InDoubt extends Error {
     super();
     this.shard = shard;
   }
+}
+
+/** A shard's lost backend or shutdown is not the end of the client's own connection, and must not read as that. */
+function forClient(error: unknown): unknown {
+  if (error instanceof InDoubt) return outcomeUnknown(error.shard);
+  const shardFailed = error instanceof SqlError && /^(08|57P)/.test(error.code) && error.code !== '08007';
+  return shardFailed ? retryable(`could not commit: ${error.message}`) : error;
 }
 
 /** Sends a step that comes before the decision, so that losing the shard is a plain abort. */
@@ -77,10 +85,11 @@ async function commitThroughLead(
   const participants = shards.filter((shard) => shard !== lead.shard);
   const time = await prepare(context, request, gid);
 
-  const passed = clocks.passed(time, shards);
+  const wait = { time, involved: participants, lead: lead.shard };
+  const passed = clocks.passed(wait);
   // With no commit wait, the request to decide stamps the lead.
   for (const shard of passed ? participants : shards) withoutWaiting(ask(shard, { kind: 'stamp', gid, time }));
-  if (!passed && !(await clocks.waitUntilPassed(time, shards, PREPARE_LIMIT))) {
+  if (!passed && !(await clocks.waitUntilPassed(wait, PREPARE_LIMIT))) {
     throw retryable('could not commit: a shard stopped answering');
   }
 

@@ -45,10 +45,9 @@ async function armAndSnap(
   const arms = await round(context, members, { kind: 'arm', cut, accesses }, SILENCE);
   if (!arms) return undefined;
   const armed = [...arms.keys()];
-  const shards = armed.map((member) => member.shard);
   const time = Math.max(0, ...[...arms.values()].map((reply) => expectReply(reply, 'time').time));
-  const { clocks } = context;
-  if (!clocks.passed(time, shards) && !(await clocks.waitUntilPassed(time, shards, FENCE_DEADLINE))) return undefined;
+  const involved = armed.map((member) => member.shard);
+  if (!(await context.clocks.waitUntilPassed({ time, involved }, FENCE_DEADLINE))) return undefined;
   const snaps = await round(context, armed, { kind: 'snap', cut, time }, FENCE_DEADLINE);
   return snaps && new Map([...snaps].map(([{ shard }, reply]) => [shard, expectReply(reply, 'taken').snapshot]));
 }

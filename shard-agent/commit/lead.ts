@@ -53,6 +53,8 @@ export class Lead {
     const backend = registered.transaction.backend();
     try {
       await this.#term.turnToCommit(registered.prepared, time);
+      // The router's commit wait leaves the lead out.
+      await this.#term.ceiling.reach(time);
       await this.#term.ports.store.decide(backend, database, decision);
       return { kind: 'committed', time };
     } catch (error) {

@@ -223,7 +223,8 @@ test('lock waits name the backend that holds the row, or its gid once it is prep
   await vi.waitFor(async () => expect(await store.lockWaits()).toEqual([edge]), PATIENCE);
   const gid = newGid();
   await store.prepare(holder, gid);
-  expect(await store.lockWaits()).toEqual([{ ...edge, holder: gid }]);
+  // The waiter wakes as the subtransaction ends, and then waits for its parent.
+  await vi.waitFor(async () => expect(await store.lockWaits()).toEqual([{ ...edge, holder: gid }]), PATIENCE);
   await store.finish('shop', gid, 'ROLLBACK');
   await blocked;
 });
