@@ -7,6 +7,10 @@ export const cluster = inject('cluster');
 
 /** Below a test's own limit, so that a failure is told by what was waited for. */
 const PATIENCE_SECONDS = 180;
+/** A file's tests build on each other, so after one failure the rest are likely to wait in vain. */
+const PATIENCE_AFTER_FAILURE_SECONDS = 30;
+let hasFailed = false;
+const patience = () => (hasFailed ? PATIENCE_AFTER_FAILURE_SECONDS : PATIENCE_SECONDS);
 
 /** Rejects with standard error alone, so that a test cannot mistake its own arguments for an answer. */
 async function execute([program, ...args]: readonly string[], input = '') {
@@ -25,7 +29,7 @@ export const client = (...command: string[]) => execute([...cluster.enterNetwork
 
 /** Tries until the assertions hold. */
 export const eventually = <T>(check: () => Promise<T>) =>
-  vi.waitFor(check, { timeout: PATIENCE_SECONDS * 1000, interval: 1000 });
+  vi.waitFor(check, { timeout: patience() * 1000, interval: 1000 });
 
 /** kubectl, in one namespace. */
 export class Namespace {
@@ -56,12 +60,15 @@ export class Namespace {
   }
 
   wait(condition: string, ...what: string[]) {
-    return this.kubectl('wait', `--for=${condition}`, ...what, `--timeout=${PATIENCE_SECONDS}s`);
+    return this.kubectl('wait', `--for=${condition}`, ...what, `--timeout=${patience()}s`);
   }
 
   async describe() {
     const pods = (await this.kubectl('get', 'pods', '--output=name')).split('\n').filter(Boolean);
-    const parts = [await this.kubectl('get', 'shardgroups,pods,events', '--output=wide').catch(String)];
+    const parts = [
+      await this.kubectl('get', 'shardgroups,pods', '--output=wide').catch(String),
+      await this.kubectl('events', '--types=Warning').catch(String),
+    ];
     for (const pod of pods) parts.push(`${pod}:\n${await this.kubectl('logs', '--tail=30', pod).catch(String)}`);
     return parts.join('\n');
   }
@@ -73,11 +80,10 @@ export const system = new Namespace(SYSTEM_NAMESPACE);
 export function useNamespace(name: string, level = 'restricted') {
   const namespace = new Namespace(name);
   const labels = { 'pod-security.kubernetes.io/enforce': level };
-  let isDescribed = false;
   beforeAll(() => namespace.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name, labels } }));
   afterEach(async ({ task }) => {
-    if (task.result?.state !== 'fail' || isDescribed) return;
-    isDescribed = true;
+    if (task.result?.state !== 'fail' || hasFailed) return;
+    hasFailed = true;
     console.error(await namespace.describe(), await system.describe());
   });
   afterAll(() => namespace.kubectl('delete', 'namespace', name, `--timeout=${PATIENCE_SECONDS}s`));
