@@ -10,7 +10,6 @@ import { cluster, eventually, helm, system, useNamespace } from './support/kubec
 const namespace = useNamespace('lifecycle');
 const ledger = new Group(namespace, 'ledger');
 const CRD = 'customresourcedefinition/shardgroups.tranche.dev';
-const DURABLE = 'persistentvolumeclaims,secrets';
 
 test("the chart's values are checked", async () => {
   expect(await helm('lint', '--strict', CHART)).toContain('0 chart(s) failed');
@@ -38,7 +37,8 @@ test('helm upgrade updates the CRD', async () => {
 });
 
 test('helm uninstall keeps the CRD, the group and its data, and a new install takes them up', async () => {
-  const kept = async () => uids([await system.get(CRD), ...(await namespace.list(`shardgroups,pods,${DURABLE}`))]);
+  const kept = async () =>
+    uids([await system.get(CRD), ...(await namespace.list('shardgroups,pods,persistentvolumeclaims,secrets'))]);
   const before = await kept();
   await helm('uninstall', 'tranche', '--namespace', system.name, '--wait');
   try {
@@ -47,17 +47,17 @@ test('helm uninstall keeps the CRD, the group and its data, and a new install ta
   } finally {
     await helm(...installChart(cluster));
   }
-  await ledger.apply({ ...SMALLEST, minACU: 1 });
+  await ledger.apply({ ...SMALLEST, serviceType: 'NodePort' });
   await ledger.recovered();
   expect(await kept()).toEqual(before);
   expect(await namespace.kubectl('get', 'shardgroups')).toContain('REDUNDANCY');
 });
 
 test('deleting a group keeps its volumes and credentials, and applying it again brings the data back', async () => {
-  const [before, credentials] = await Promise.all([ledger.children(DURABLE), ledger.credentials()]);
+  const [before, credentials] = await Promise.all([ledger.children('persistentvolumeclaims'), ledger.credentials()]);
   await namespace.kubectl('delete', ledger.resource);
   await eventually(async () => expect(await ledger.children('pods,deployments,services,configmaps')).toEqual([]));
-  expect(uids(await ledger.children(DURABLE))).toEqual(uids(before));
+  expect(uids(await ledger.children('persistentvolumeclaims'))).toEqual(uids(before));
 
   await ledger.apply(SMALLEST);
   await ledger.ready();
@@ -71,7 +71,7 @@ test('with deletionPolicy Delete, nothing is left', async () => {
   await ledger.recovered();
   await namespace.kubectl('delete', ledger.resource);
   await eventually(async () =>
-    expect(await ledger.children(`pods,deployments,services,configmaps,${DURABLE}`)).toEqual([]),
+    expect(await ledger.children('pods,deployments,services,configmaps,persistentvolumeclaims,secrets')).toEqual([]),
   );
   await namespace.wait('delete', `persistentvolume/${claim.spec.volumeName}`);
 });

@@ -14,12 +14,16 @@ const lease = async () => (await system.get('lease/tranche-operator')).spec;
 async function writeCounts() {
   const lines = (await system.kubectl('get', '--raw', '/metrics')).split('\n');
   const resources = new RegExp(`[{,]resource="(${CHILDREN.replaceAll(',', '|')}|events|shardgroups)"`);
-  return lines.filter(
-    (line) =>
-      line.startsWith('apiserver_request_total{') &&
-      resources.test(line) &&
-      !/verb="(GET|LIST|WATCH|CONNECT)"/.test(line),
-  );
+  // Kubernetes' own controllers patch an event to count its repeats, for minutes after it happened.
+  const isRepeat = (line: string) => /resource="events".*verb="PATCH"/.test(line);
+  return lines
+    .filter((line) => !isRepeat(line))
+    .filter(
+      (line) =>
+        line.startsWith('apiserver_request_total{') &&
+        resources.test(line) &&
+        !/verb="(GET|LIST|WATCH|CONNECT)"/.test(line),
+    );
 }
 
 test('broken groups say what is wrong, and do not hold up a good one', async () => {
@@ -42,6 +46,8 @@ test('broken groups say what is wrong, and do not hold up a good one', async () 
   }
   expect((await namespace.get('service/taken')).spec.ports).toMatchObject([{ port: 80 }]);
   await namespace.kubectl('delete', 'shardgroups', ...broken.map(({ name }) => name), '--cascade=foreground');
+  // Kubernetes would go on writing events about a claim that no pod uses.
+  await namespace.kubectl('delete', 'persistentvolumeclaims', '--selector=tranche.dev/group!=good');
 });
 
 test('a changed spec is carried out', async () => {
@@ -94,7 +100,7 @@ test('deleted children are made again, and the data stays', async () => {
 
 test('another replica takes over from a leader that goes, and changes nothing', async () => {
   const versions = async () =>
-    (await good.children(`${CHILDREN}`)).map(({ metadata }) => [metadata.name, metadata.resourceVersion]);
+    (await good.children(CHILDREN)).map(({ metadata }) => [metadata.name, metadata.resourceVersion]);
   const leader = async () => {
     const [{ holderIdentity }, pods] = await Promise.all([lease(), system.list('pods')]);
     const holders = pods.map(({ metadata }) => metadata.name).filter((name) => holderIdentity.startsWith(name));
@@ -114,6 +120,7 @@ test('another replica takes over from a leader that goes, and changes nothing', 
 });
 
 test('when nothing changes, nothing is written but the Lease', async () => {
+  await eventually(async () => expect(await system.kubectl('get', 'namespaces')).not.toContain('Terminating'));
   const [counts, { renewTime }] = await Promise.all([writeCounts(), lease()]);
   expect(counts.join('\n')).toContain('resource="shardgroups"');
   // The operator looks at a ready group every second.

@@ -86,6 +86,6 @@ export function useNamespace(name: string, level = 'restricted') {
     hasFailed = true;
     console.error(await namespace.describe(), await system.describe());
   });
-  afterAll(() => namespace.kubectl('delete', 'namespace', name, `--timeout=${PATIENCE_SECONDS}s`));
+  afterAll(() => namespace.kubectl('delete', 'namespace', name, '--wait=false'));
   return namespace;
 }
