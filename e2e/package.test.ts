@@ -98,3 +98,16 @@ test('npm ci builds, and the command works when installed from npm pack', async 
 test('the command works when installed from a git URL', async () => {
   await expectToInstall('from-git', `git+file://${source}`);
 });
+
+test('the command can be installed globally from a git URL', async () => {
+  await run(
+    scratch,
+    'npm',
+    'install',
+    '--global',
+    '--install-links',
+    `--prefix=${scratch}/global`,
+    `git+file://${source}`,
+  );
+  expect(await run(scratch, join(scratch, 'global/bin/tranche'), 'dev', '--help')).toContain('--shards');
+});

@@ -30,7 +30,8 @@ export function setUpProject() {
   }
   if (!packagesAreCurrent()) {
     say('installing the npm packages');
-    run(['npm', 'ci', '--include=dev', '--ignore-scripts']);
+    // A global install from a git URL passes its own setting down, and leaves the clone without a compiler.
+    run(['npm', 'ci', '--global=false', '--include=dev', '--ignore-scripts']);
   }
   run(['npm', 'run', '--silent', 'build']);
 }
