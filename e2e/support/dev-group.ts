@@ -85,7 +85,10 @@ export async function startDevGroup(options: DevGroupOptions = {}): Promise<DevG
   const dir = await mkdtemp(join(tmpdir(), 'tranche-e2e-'));
   const flags = Object.entries(options).flatMap(([name, value]) => [`--${name}`, String(value)]);
   let running = spawnDev(['--dir', dir, '--port', '0', ...flags]);
-  const url = await running.url;
+  const url = await running.url.catch(async (error) => {
+    await rm(dir, { recursive: true, force: true });
+    throw error;
+  });
   let addresses = await devStatus(dir);
   const halt = async (): Promise<void> => {
     running.child.kill('SIGINT');
