@@ -1,0 +1,316 @@
+import { KEY_TYPE_OIDS } from '../../common/keys/key-type.ts';
+import { describeStep, silentStep } from '../../common/link/steps.ts';
+import { HOME_SHARD } from '../../common/topology.ts';
+import { retryable } from '../../common/transactions/errors.ts';
+import { Format, formatAt } from '../../common/wire/frontend-messages.ts';
+import { SqlError, unsupported } from '../../common/wire/sql-error.ts';
+import type { Description, PlanCache, Prepared } from '../catalog/scopes.ts';
+import { Effect, type Effects } from '../planner/effects.ts';
+import type { CatalogPlan, Mode, RoutePlan, SessionPlan } from '../planner/plan.ts';
+import { withTimeParameter } from '../planner/rewrites.ts';
+import { footprintOf } from '../planner/routing.ts';
+import { Described, type Results } from '../shards/receivers.ts';
+import { IGNORE } from '../shards/shard-channel.ts';
+import type { Connection } from '../transaction/connection.ts';
+import { throwIfFailed } from '../transaction/work.ts';
+import { type Answer, Attempt, type Outcome } from './attempt.ts';
+import { runCombine } from './combine.ts';
+import { type CopySource, runCopyIn } from './copy-in.ts';
+import { runCopyOut } from './copy-out.ts';
+import { Spool } from './cursors.ts';
+import { runEvaluatedInsert } from './evaluated-insert.ts';
+import { Preparer } from './preparer.ts';
+import { Replan } from './replan.ts';
+import { onlyReads, runRoute, targetOf } from './route.ts';
+import { runScan } from './scan.ts';
+import { runOnEveryShard, runSchema } from './schema.ts';
+import { runSetConfig, SessionStatement } from './session-statements.ts';
+import { type Bound, bind, ownStatement, type Statement, withMoreValues } from './statement.ts';
+import { FIRST_USER_OID, typeFacts } from './types.ts';
+import { runReferenceWrite, runScatter, runSplitInsert } from './writes.ts';
+
+const MAX_ATTEMPTS = 50;
+const NO_DESCRIPTION: Description = { types: [], columns: undefined };
+
+/** What statements need of the client's connection. */
+export interface ClientPorts {
+  readonly copySource: CopySource;
+  /** Forgets one prepared statement, or all. */
+  deallocate(name: string | undefined): void;
+}
+
+/** Whether more statements may follow before the transaction would end: in a pipeline, or in the same string. */
+export type Company = 'alone' | 'pipeline' | 'string';
+
+function effectsOf(plan: CatalogPlan): Effects {
+  if (plan.kind === 'copy-out') return plan.query.reach.effects;
+  return 'reach' in plan ? plan.reach.effects : 0;
+}
+
+function streamsRows(plan: CatalogPlan): boolean {
+  if (plan.kind === 'route') return plan.isSelect;
+  return plan.kind === 'combine' || (plan.kind === 'scan' && plan.merge === 'concatenate');
+}
+
+function endsFailure(plan: SessionPlan | undefined): boolean {
+  return plan?.kind === 'end' || (plan?.kind === 'savepoint' && plan.verb === 'ROLLBACK');
+}
+
+/** Runs one session's statements. */
+export class Executor {
+  readonly connection: Connection;
+  readonly preparer: Preparer;
+  readonly client: ClientPorts;
+  private readonly cache: PlanCache;
+
+  constructor(connection: Connection, cache: PlanCache, client: ClientPorts) {
+    this.connection = connection;
+    this.cache = cache;
+    this.preparer = new Preparer(connection, cache);
+    this.client = client;
+  }
+
+  /** Throws if the statement is malformed, or may not run in a failed transaction. */
+  sessionPlan(statement: Statement): SessionPlan | undefined {
+    const plan = this.preparer.cached(statement, 'route') ? undefined : this.preparer.sessionPlan(statement);
+    if (this.connection.transaction?.failed && !endsFailure(plan)) throw transactionAborted();
+    return plan;
+  }
+
+  prepare(statement: Statement): Promise<Prepared> {
+    return this.retrying(
+      async () => this.preparer.cached(statement, 'route') ?? this.preparer.prepare(statement, 'route'),
+    );
+  }
+
+  /** With `fresh` it asks PostgreSQL even if it knows, since a client keeps what it is told. */
+  async describe(statement: Statement, fresh: boolean): Promise<Description> {
+    const plan = this.sessionPlan(statement);
+    const { text } = statement.scanned;
+    if (plan) return this.describeSessionStatement(plan, statement);
+    return this.retrying(async () => {
+      const known = this.preparer.cached(statement, 'route');
+      const prepared = known ?? (await this.preparer.prepare(statement, 'route'));
+      if (prepared.description && !(fresh && known)) return prepared.description;
+      const description = await this.preparer.describe(text, statement.types, prepared.scope);
+      prepared.description ??= description;
+      return description;
+    });
+  }
+
+  async execute(bound: Bound, answer: Answer, limit: number, company: Company): Promise<Outcome> {
+    const { connection } = this;
+    const plan = this.sessionPlan(bound.statement);
+    if (plan) {
+      const standsAlone =
+        plan.kind === 'begin' || plan.kind === 'end' || (plan.kind === 'discard' && company === 'pipeline');
+      if (company !== 'alone' && !standsAlone) connection.begin(true);
+      const spool = limit === 0 ? undefined : new Spool(answer);
+      const tag = await new SessionStatement(this, bound, spool ?? answer).run(plan);
+      return spool ? spool.finish({ tag }, limit) : { tag };
+    }
+    if (connection.transaction?.awaitsSnapshot && (await this.lockedWithoutPlanning(bound.statement)))
+      return { tag: 'LOCK TABLE' };
+    const ownsTransaction = !connection.transaction;
+    for (let attempts = 1; ; attempts++) {
+      try {
+        return await this.attempt(bound, answer, limit, company);
+      } catch (error) {
+        if (!(error instanceof Replan)) throw error;
+        if (answer.hasRows || attempts === MAX_ATTEMPTS || (error.leftTraces && !ownsTransaction))
+          throw changedMeanwhile();
+        if (ownsTransaction) await connection.rollBack();
+        else connection.transaction?.forgetUnusedSnapshot();
+      }
+    }
+  }
+
+  /** Runs a SELECT of the router's own making, for its rows. Its notices go to `answer`. */
+  async evaluate(bound: Bound, answer: Answer, rows: Results['rows']): Promise<void> {
+    const collector = {
+      wantsColumns: false,
+      hasRows: false,
+      expect: (): void => {},
+      columns: (): void => {},
+      other: (message: Buffer): void => answer.other(message),
+      rows: (buffer: Buffer, from: number, to: number): void => {
+        collector.hasRows = true;
+        rows(buffer, from, to);
+      },
+    };
+    await this.execute(bound, collector, 0, 'pipeline').catch(withoutPosition);
+  }
+
+  /** Makes the plans in turn, from the cheapest, until one can run with the statement's values. */
+  private async attempt(bound: Bound, answer: Answer, limit: number, company: Company): Promise<Outcome> {
+    const { connection, preparer } = this;
+    for (const mode of MODES) {
+      const prepared = preparer.cached(bound.statement, mode) ?? (await preparer.prepare(bound.statement, mode));
+      const { plan, description } = prepared;
+      if (description && description.types.length > bound.binding.values.length) {
+        throw new SqlError('42P02', `there is no parameter $${bound.binding.values.length + 1}`);
+      }
+      if (company === 'string' || (company === 'pipeline' && !(plan.kind === 'every-shard' && !plan.locks)))
+        connection.begin(true);
+      if (bound.binding.resultFormats.length > 0) await this.checkBinaryColumns(bound, prepared);
+      const spool = limit !== 0 && !streamsRows(plan) && description?.columns ? new Spool(answer) : undefined;
+      const attempt = new Attempt(this, bound, prepared, spool ?? answer, streamsRows(plan) ? limit : 0);
+      const outcome = this.dispatch(attempt, plan, company);
+      if (outcome) return spool ? spool.finish(await outcome, limit) : outcome;
+    }
+    throw new Error('no plan could run');
+  }
+
+  /** Returns undefined to ask for the next mode's plan. */
+  private dispatch(attempt: Attempt, plan: CatalogPlan, company: Company): Promise<Outcome> | undefined {
+    const fixedShard = this.connection.settings.get('tranche.shard');
+    if (fixedShard) return runOnFixedShard(attempt, plan, Number(fixedShard));
+    const route = plan.kind === 'copy-out' ? plan.query : plan;
+    const target = route.kind === 'route' ? targetOf(attempt, route) : undefined;
+    if (route.kind === 'route' && !target) return undefined;
+
+    const effects = effectsOf(plan);
+    const staysHome = plan.kind === 'set-config' || (plan.kind === 'copy-in' && !plan.destination);
+    if (effects & (Effect.time | Effect.hiddenTime) && !this.keepsTime(staysHome ? HOME_SHARD : target?.shard)) {
+      if (!(effects & Effect.hiddenTime)) return this.executeWithTime(attempt, company);
+      if (plan.kind === 'copy-in' ? !plan.destination : plan.kind === 'route' && plan.isInsert) return undefined;
+      throw unsupported(
+        'a view, policy or default that uses the current time is not supported in a transaction on several shards',
+        'Each shard has its own clock. Write now() in the statement itself.',
+      );
+    }
+    if (route.kind === 'route' && target) return runRoute(attempt, route, target);
+    return this.runOnSeveral(attempt, plan);
+  }
+
+  private runOnSeveral(attempt: Attempt, plan: CatalogPlan): Promise<Outcome> | undefined {
+    switch (plan.kind) {
+      case 'route':
+        return undefined;
+      case 'scan':
+        return runScan(attempt, plan);
+      case 'combine':
+        return runCombine(attempt, plan);
+      case 'scatter':
+        return runScatter(attempt, plan);
+      case 'split-insert':
+        return runSplitInsert(attempt, plan);
+      case 'evaluated-insert':
+        return runEvaluatedInsert(attempt, plan);
+      case 'reference-write':
+        return runReferenceWrite(attempt, plan);
+      case 'copy-in':
+        return runCopyIn(attempt, plan, this.client.copySource);
+      case 'copy-out':
+        return plan.query.kind === 'route' ? undefined : runCopyOut(attempt, plan, plan.query);
+      case 'schema':
+        return runSchema(attempt, plan);
+      case 'every-shard':
+        return runOnEveryShard(attempt, plan);
+      case 'set-config':
+        return runSetConfig(attempt, plan);
+    }
+  }
+
+  /** Whether a statement on this one shard would read the transaction's own start time there. */
+  private keepsTime(shard: number | undefined): boolean {
+    return shard !== undefined && shard === (this.connection.transaction?.firstShard ?? shard);
+  }
+
+  private async executeWithTime(attempt: Attempt, company: Company): Promise<Outcome> {
+    const { bound, answer, limit, prepared } = attempt;
+    if (prepared.plan.kind === 'copy-out')
+      throw unsupported('COPY of a query that uses the current time on several shards is not supported');
+    // A write's time must also be the one that its defaults get, which comes from its transaction.
+    if (!onlyReads(effectsOf(prepared.plan))) this.connection.begin(true);
+    if (this.connection.transaction) this.connection.transaction.version = prepared.scope.catalog.version;
+    const { text, literals } = bound.statement.scanned;
+    const template =
+      prepared.plan.kind === 'route' && bound.binding.values.length === 0 ? prepared.plan.template : undefined;
+    const binding = template ? { ...bound.binding, values: literals.map(({ value }) => value) } : bound.binding;
+    const types = template?.types ?? binding.values.map((_, index) => attempt.resolvedTypes[index] ?? 0);
+    const key = `${types.length}:${template?.sql ?? text}`;
+    const sql = this.cache.timeRewrites.get(key) ?? withTimeParameter(template?.sql ?? text, types.length + 1);
+    this.cache.timeRewrites.set(key, sql);
+    const statement = ownStatement(sql, [...types, KEY_TYPE_OIDS.timestamptz]);
+    const timed = bind(statement, withMoreValues(binding, [await this.connection.time()], Format.text));
+    return this.attempt(timed, answer, limit, company).catch(withoutPosition);
+  }
+
+  /** Planning would take the snapshot that REPEATABLE READ must take only after its first LOCKs. */
+  private async lockedWithoutPlanning(statement: Statement): Promise<boolean> {
+    const { transaction, channels } = this.connection;
+    if (!transaction?.members.has(HOME_SHARD) || channels.pinned || !('LockStmt' in this.preparer.treeOf(statement)))
+      return false;
+    const work = { steps: [silentStep(statement.scanned.text)], effects: Effect.locksRows, withoutSnapshot: true };
+    for (const shard of channels.shards.ids) throwIfFailed(await transaction.run(shard, work, IGNORE));
+    return true;
+  }
+
+  /** The binary form of an array or a composite holds type OIDs, which differ from shard to shard. */
+  private async checkBinaryColumns({ binding }: Bound, { plan, description, scope }: Prepared): Promise<void> {
+    if (plan.kind === 'combine' || (plan.kind === 'route' && plan.to === 'home')) return;
+    const isForeign = (typeOid: number, index: number): boolean =>
+      typeOid >= FIRST_USER_OID && formatAt(binding.resultFormats, index) === Format.binary;
+    const columns = description?.columns?.filter(({ typeOid }, index) => isForeign(typeOid, index)) ?? [];
+    const container = (await typeFacts(this.connection, scope, columns)).find(({ isContainer }) => isContainer);
+    if (
+      container &&
+      plan.kind !== 'schema' &&
+      !(plan.kind === 'route' && plan.to === 'any' && this.connection.anyShard === scope.shard)
+    ) {
+      throw unsupported(
+        `type ${container.name} cannot be returned from a shard in binary format`,
+        'Ask for it as text.',
+      );
+    }
+  }
+
+  private async describeSessionStatement(plan: SessionPlan, { scanned, types }: Statement): Promise<Description> {
+    if (plan.kind !== 'show' && plan.kind !== 'cursor') return { ...NO_DESCRIPTION, types };
+    const { connection } = this;
+    const cursor = plan.kind === 'cursor' ? connection.transaction?.cursors.get(plan.name ?? '') : undefined;
+    const described = new Described();
+    const shard = plan.kind === 'show' ? connection.catalogShard : (cursor?.shard ?? HOME_SHARD);
+    throwIfFailed(
+      await connection.aside(shard, [describeStep(scanned.text, types)], described, { withoutSnapshot: true }),
+    );
+    if (!cursor || !described.columns || shard === HOME_SHARD) return described;
+    return { types, columns: (await this.prepare(ownStatement(cursor.query))).description?.columns };
+  }
+
+  private async retrying<Result>(work: () => Promise<Result>): Promise<Result> {
+    for (let attempts = 1; ; attempts++) {
+      try {
+        return await work();
+      } catch (error) {
+        if (!(error instanceof Replan)) throw error;
+        if (attempts === MAX_ATTEMPTS) throw changedMeanwhile();
+      }
+    }
+  }
+}
+
+const MODES: readonly Mode[] = ['route', 'spread', 'evaluate'];
+
+/** With `SET tranche.shard`, a SELECT shows what one shard holds. */
+function runOnFixedShard(attempt: Attempt, plan: CatalogPlan, shard: number): Promise<Outcome> {
+  const isSelect = plan.kind === 'scan' || plan.kind === 'combine' || (plan.kind === 'route' && plan.isSelect);
+  if (!isSelect || !onlyReads(plan.reach.effects)) {
+    throw new SqlError('25006', 'only SELECT can run while tranche.shard is set', { hint: 'Use RESET tranche.shard.' });
+  }
+  const route: RoutePlan = { kind: 'route', to: 'any', reach: plan.reach, isSelect, isPointAccess: false };
+  return runRoute(attempt, route, { shard, footprint: footprintOf(plan.reach) });
+}
+
+function withoutPosition(error: unknown): never {
+  throw error instanceof SqlError ? error.with({ position: undefined }) : error;
+}
+
+export function transactionAborted(): SqlError {
+  return new SqlError('25P02', 'current transaction is aborted, commands ignored until end of transaction block');
+}
+
+function changedMeanwhile(): SqlError {
+  return retryable('could not serialize access: the schema changed, or a commit stalled, while this statement ran');
+}

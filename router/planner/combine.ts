@@ -1,0 +1,147 @@
+import type { Node, RangeVar, SelectStmt } from '@pgsql/types';
+import { unsupported } from '../../common/wire/sql-error.ts';
+import type { CatalogView } from '../catalog/catalog-view.ts';
+import type { Findings } from './analysis/findings.ts';
+import { analyze } from './analysis/queries.ts';
+import { Effect } from './effects.ts';
+import type { CombinePlan, Input, Spread } from './plan.ts';
+import { HOME_ONLY, reachOf, spreadOf } from './reach.ts';
+import { splitSelect } from './split-select.ts';
+import { contains, deparse, parseSelect, relationName, rewrite } from './syntax.ts';
+
+const MAX_INPUTS = 200;
+const SELECT_ALL = parseSelect('SELECT *');
+
+function cteNames({ withClause }: SelectStmt): string[] {
+  return (withClause?.ctes ?? []).map((node) =>
+    'CommonTableExpr' in node ? (node.CommonTableExpr.ctename ?? '') : '',
+  );
+}
+
+/**
+ * Rewrites a query so that it reads no user's table itself. From the top down, whatever the shards can run becomes
+ * an input; a table under no such part is an input as a whole. All inputs share one snapshot.
+ */
+class Distributor {
+  readonly inputs: Input[] = [];
+
+  /** `marker` occurs nowhere in the statement. */
+  constructor(
+    private readonly catalog: CatalogView,
+    private readonly marker: string,
+  ) {}
+
+  /** `ctes` are the names that enclosing queries define. */
+  select(select: SelectStmt, ctes: readonly string[]): SelectStmt {
+    const isCte = (node: Node): boolean =>
+      'RangeVar' in node && node.RangeVar.schemaname === undefined && ctes.includes(node.RangeVar.relname ?? '');
+    const whole = contains(select, isCte) ? undefined : analyze({ SelectStmt: select }, this.catalog);
+    if (whole && !whole.correlated) {
+      if (whole.occurrences.every(({ relation }) => relation.kind === 'system')) return select;
+      // The rows of an input have no order.
+      const spread = select.sortClause ? undefined : this.spread(whole);
+      if (spread) return { ...SELECT_ALL, fromClause: [this.input(select, spread, this.nextAlias())] };
+      const split = this.split(select, whole);
+      if (split) return this.parts(split, ctes);
+    }
+    return this.parts(select, ctes);
+  }
+
+  private nextAlias(): string {
+    return `${this.marker}rows${this.inputs.length}`;
+  }
+
+  private spread(findings: Findings, drivers = findings.drivers): Spread | undefined {
+    if (findings.has(Effect.writes | Effect.pins)) return undefined;
+    if (findings.ofKind('sharded').length > 0) return spreadOf(findings, drivers);
+    return findings.has(Effect.volatile) ? undefined : HOME_ONLY;
+  }
+
+  private split(select: SelectStmt, whole: Findings): SelectStmt | undefined {
+    if (!select.fromClause) return undefined;
+    const alias = this.nextAlias();
+    const split = splitSelect(select, whole, alias, whole.has(Effect.volatile));
+    if (!split) return undefined;
+    const { partial } = split;
+    const findings = analyze({ SelectStmt: partial }, this.catalog);
+    // Partial aggregates and first rows are meant to be per shard, so only the rows beneath them must be spread.
+    const spread = findings.correlated ? undefined : this.spread(findings, findings.selects.get(partial)?.fromDrivers);
+    return spread && split.finish(this.input(partial, spread, alias));
+  }
+
+  private parts(select: SelectStmt, outer: readonly string[]): SelectStmt {
+    const own = cteNames(select);
+    const ctes = [...outer, ...own];
+    const replace =
+      (names: readonly string[]) =>
+      (node: Node): Node | undefined => {
+        if ('SelectStmt' in node) return { SelectStmt: this.select(node.SelectStmt, names) };
+        if ('RangeTableSample' in node) return this.table(node, node.RangeTableSample.relation as Node, names);
+        return 'RangeVar' in node ? this.table(node, node, names) : undefined;
+      };
+    const { withClause, larg, rarg, ...clauses } = select;
+    const inScope = (index: number): string[] => (withClause?.recursive ? ctes : [...outer, ...own.slice(0, index)]);
+    return {
+      ...rewrite(clauses, replace(ctes)),
+      withClause: withClause && {
+        ...withClause,
+        ctes: withClause.ctes?.map((cte, index) => rewrite(cte, replace(inScope(index)))),
+      },
+      larg: larg && this.select(larg, ctes),
+      rarg: rarg && this.select(rarg, ctes),
+    };
+  }
+
+  private table(item: Node, name: Node, ctes: readonly string[]): Node {
+    const range = (name as { RangeVar: RangeVar }).RangeVar;
+    const relname = range.relname ?? '';
+    if (relname.startsWith(this.marker) || (range.schemaname === undefined && ctes.includes(relname))) return item;
+    const relation = this.catalog.relation(relationName(range));
+    if (!relation || relation.kind === 'system') return item;
+    const plain = { RangeVar: { ...range, alias: undefined } };
+    const select = { ...SELECT_ALL, fromClause: [rewrite(item, (node) => (node === name ? plain : undefined))] };
+    const findings = analyze({ SelectStmt: select }, this.catalog);
+    const spread = findings.ofKind('sharded').length > 0 ? spreadOf(findings) : HOME_ONLY;
+    if (!spread) {
+      throw unsupported(
+        `${relation.kind === 'view' ? 'view' : 'row security on'} "${relname}" combines rows of several shards, which is not supported here`,
+        'Write its query in the statement itself, or restrict it to one shard key.',
+      );
+    }
+    const { RangeVar } = this.input(select, spread, relname);
+    return { RangeVar: { ...RangeVar, alias: range.alias ?? RangeVar.alias } };
+  }
+
+  private input(select: SelectStmt, spread: Spread, aliasname: string): { RangeVar: RangeVar } {
+    if (this.inputs.length >= MAX_INPUTS)
+      throw unsupported(`a query with over ${MAX_INPUTS} distributed parts is not supported`);
+    const number = this.inputs.push({ sql: deparse({ SelectStmt: select }), spread }) - 1;
+    return { RangeVar: { relname: `${this.marker}${number}`, inh: true, relpersistence: 'p', alias: { aliasname } } };
+  }
+}
+
+function unusedName(text: string): string {
+  let name = 'tranche_input';
+  while (text.toLowerCase().includes(name)) name += 'x';
+  return name;
+}
+
+export function planCombine(select: SelectStmt, findings: Findings): CombinePlan {
+  if (findings.has(Effect.locksRows) || findings.occurrences.some(({ written }) => written)) {
+    throw unsupported(
+      `${findings.has(Effect.locksRows) ? 'locking rows' : 'a write inside WITH'} is not supported in a query that combines rows of several shards`,
+      'Restrict the statement to one shard key, or split it into several statements of one transaction.',
+    );
+  }
+  const { catalog } = findings;
+  const marker = unusedName(JSON.stringify(select));
+  const distributor = new Distributor(catalog, marker);
+  const final = { SelectStmt: distributor.select(select, []) };
+  const pieces = deparse(final).split(new RegExp(`\\b${marker}(\\d+)\\b`));
+  return {
+    kind: 'combine',
+    inputs: distributor.inputs,
+    final: pieces.map((piece, index) => (index % 2 === 1 ? Number(piece) : piece)),
+    reach: reachOf(findings),
+  };
+}

@@ -1,0 +1,121 @@
+import type { AlterTableStmt, ColumnDef, CreateTableAsStmt, Node, RangeVar, SelectStmt } from '@pgsql/types';
+import { unsupported } from '../../common/wire/sql-error.ts';
+import { analyze, analyzeExpression } from './analysis/queries.ts';
+import { Effect } from './effects.ts';
+import type { SchemaPlan } from './plan.ts';
+import type { Subject } from './query.ts';
+import { checkSetting } from './session.ts';
+import { contains, deparse, itemsOf, relationName, stringsOf, textOf, typeOf, visit } from './syntax.ts';
+
+const LOGIN_STATEMENTS = `CreateRoleStmt AlterRoleStmt AlterRoleSetStmt DropRoleStmt GrantRoleStmt AlterDatabaseSetStmt`;
+
+/** Statements that mean the same on every shard. The shards check what they did to sharded and reference tables. */
+const SCHEMA_STATEMENTS = new Set(
+  `${LOGIN_STATEMENTS} AlterCollationStmt AlterDefaultPrivilegesStmt AlterDomainStmt AlterEnumStmt AlterExtensionStmt
+  AlterExtensionContentsStmt AlterFunctionStmt AlterObjectDependsStmt AlterObjectSchemaStmt AlterOperatorStmt
+  AlterOwnerStmt AlterPolicyStmt AlterSeqStmt AlterStatsStmt AlterTableStmt AlterTSConfigurationStmt
+  AlterTSDictionaryStmt AlterTypeStmt CommentStmt CompositeTypeStmt CreateCastStmt CreateConversionStmt
+  CreateDomainStmt CreateEnumStmt CreateExtensionStmt CreateFunctionStmt CreatePolicyStmt CreateRangeStmt
+  CreateSchemaStmt CreateSeqStmt CreateStatsStmt CreateStmt CreateTableAsStmt CreateTrigStmt DefineStmt DropOwnedStmt
+  DropStmt GrantStmt IndexStmt ReassignOwnedStmt RenameStmt RuleStmt TruncateStmt ViewStmt`.split(/\s+/),
+);
+
+export function isSchemaStatement(node: Node): boolean {
+  return SCHEMA_STATEMENTS.has(typeOf(node));
+}
+
+const SERIAL = /^((small|big)?serial|serial[248])$/;
+
+function usesSequence({ typeName, constraints }: ColumnDef): boolean {
+  const isIdentity = contains(
+    constraints,
+    (node) => 'Constraint' in node && node.Constraint.contype === 'CONSTR_IDENTITY',
+  );
+  return isIdentity || SERIAL.test(stringsOf(typeName?.names).join('.'));
+}
+
+/** Each shard fills a new or changed column for its own rows. */
+function checkBackfill(alter: AlterTableStmt, { catalog }: Subject): void {
+  const relation = catalog.relation(relationName(alter.relation));
+  if (relation?.kind !== 'sharded' && relation?.kind !== 'reference') return;
+  const perShard = Effect.home | Effect.time | (relation.kind === 'reference' ? Effect.volatile : 0);
+  visit(alter.cmds, (node) => {
+    if (!('ColumnDef' in node)) return true;
+    const { raw_default, constraints = [] } = node.ColumnDef;
+    const defaults = constraints.map(
+      (item) => 'Constraint' in item && item.Constraint.contype === 'CONSTR_DEFAULT' && item.Constraint.raw_expr,
+    );
+    const saysNow = contains(defaults, (inner) => 'A_Const' in inner && textOf(inner)?.toLowerCase() === 'now');
+    if (usesSequence(node.ColumnDef) || saysNow || analyzeExpression([raw_default, defaults], catalog).has(perShard)) {
+      throw unsupported(
+        `each shard would fill this column of ${relation.kind} table "${relation.name}" from its own sequence, time or random values`,
+        'Add the column without a default, then use ALTER COLUMN … SET DEFAULT and UPDATE.',
+      );
+    }
+    return false;
+  });
+}
+
+/** The other shards get the table's definition, and the home shard its rows too. */
+function planTableAs(create: CreateTableAsStmt, sql: string | undefined, { catalog }: Subject): SchemaPlan {
+  const plan = { kind: 'schema', moved: [], logins: false } as const;
+  if (create.into?.skipData && sql) return { ...plan, elsewhere: sql, effects: 0 };
+  const findings = analyze(create.query as Node, catalog);
+  if (findings.ofKind('sharded').length > 0 || findings.ofKind('reference').some(({ written }) => written)) {
+    throw unsupported(
+      'filling a new table or a materialized view from a sharded table is not supported',
+      'Create a table first, then use INSERT … SELECT.',
+    );
+  }
+  const empty = { CreateTableAsStmt: { ...create, into: { ...create.into, skipData: true } } };
+  const elsewhere = sql ? `${sql.replace(/\bwith\s+data$/i, '')} WITH NO DATA` : deparse(empty);
+  return { ...plan, elsewhere, effects: findings.effects };
+}
+
+export function planSelectInto({ intoClause, ...select }: SelectStmt, subject: Subject): SchemaPlan {
+  return planTableAs({ query: { SelectStmt: select }, into: intoClause, objtype: 'OBJECT_TABLE' }, undefined, subject);
+}
+
+function movedNames(node: Node, { catalog }: Subject): string[] {
+  const nameOf = (range: RangeVar | undefined): string[] => (range?.relname === undefined ? [] : [range.relname]);
+  if (!catalog.distributed) return [];
+  if ('ViewStmt' in node) return node.ViewStmt.replace ? nameOf(node.ViewStmt.view) : [];
+  if ('AlterObjectSchemaStmt' in node) return nameOf(node.AlterObjectSchemaStmt.relation);
+  if ('RenameStmt' in node && /^OBJECT_(TABLE|VIEW)$/.test(node.RenameStmt.renameType ?? '')) {
+    return [...nameOf(node.RenameStmt.relation), node.RenameStmt.newname ?? ''];
+  }
+  if (!('DropStmt' in node) || !/^OBJECT_(TABLE|VIEW)$/.test(node.DropStmt.removeType ?? '')) return [];
+  return (node.DropStmt.objects ?? []).flatMap((name) => stringsOf(itemsOf(name)).slice(-1));
+}
+
+function checkSupported(node: Node): void {
+  if (('IndexStmt' in node && node.IndexStmt.concurrent) || ('DropStmt' in node && node.DropStmt.concurrent)) {
+    throw unsupported(
+      'CONCURRENTLY is not supported',
+      'Leave it out. Writes to the table then wait for the statement.',
+    );
+  }
+  if ('RenameStmt' in node && node.RenameStmt.renameType === 'OBJECT_DATABASE') {
+    throw unsupported('renaming a database is not supported');
+  }
+  visit(node, (inner) => {
+    if ('VariableSetStmt' in inner)
+      checkSetting(inner.VariableSetStmt.name ?? '', textOf(inner.VariableSetStmt.args?.[0]));
+    return true;
+  });
+  const stored = 'AlterRoleSetStmt' in node ? node.AlterRoleSetStmt.setstmt : undefined;
+  const setting = 'AlterDatabaseSetStmt' in node ? node.AlterDatabaseSetStmt.setstmt : stored;
+  if (setting) checkSetting(setting.name ?? '', textOf(setting.args?.[0]));
+}
+
+export function planSchema(node: Node, subject: Subject): SchemaPlan {
+  checkSupported(node);
+  const { text } = subject.scanned;
+  if ('CreateTableAsStmt' in node) return planTableAs(node.CreateTableAsStmt, text, subject);
+  if ('AlterTableStmt' in node) checkBackfill(node.AlterTableStmt, subject);
+  const isAboutLogins =
+    LOGIN_STATEMENTS.split(' ').includes(typeOf(node)) ||
+    ('GrantStmt' in node && node.GrantStmt.objtype === 'OBJECT_DATABASE') ||
+    ('RenameStmt' in node && node.RenameStmt.renameType === 'OBJECT_ROLE');
+  return { kind: 'schema', elsewhere: text, moved: movedNames(node, subject), logins: isAboutLogins, effects: 0 };
+}
