@@ -58,7 +58,8 @@ export class Link {
 
   call<Reply>(channel: number, request: unknown): Promise<Reply> {
     if (this.isClosed) return Promise.reject(linkLost());
-    const id = (this.nextCall = (this.nextCall + 1) | 0);
+    this.nextCall = (this.nextCall + 1) | 0;
+    const id = this.nextCall;
     this.frame(Frame.call, channel).int32(id).text(JSON.stringify(request)).end();
     return new Promise((resolve, reject) => this.calls.set(id, { resolve, reject }));
   }

@@ -106,7 +106,10 @@ export class Held implements Receiver {
   }
 
   output(messages: Buffer): void {
-    if (!this.held) return this.receiver.output(messages);
+    if (!this.held) {
+      this.receiver.output(messages);
+      return;
+    }
     this.held.push(messages);
     this.onOutput?.();
   }

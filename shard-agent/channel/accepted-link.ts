@@ -47,22 +47,31 @@ export class AcceptedLink implements LinkEnd {
   }
 
   frame(type: number, id: number, body: Reader): void {
-    if (type === Frame.identify) return this.identify(id, JSON.parse(body.rest().toString()));
+    if (type === Frame.identify) {
+      this.identify(id, JSON.parse(body.rest().toString()));
+      return;
+    }
     const channel = this.channel(id);
     switch (type) {
       case Frame.run:
-        return channel.submit(readRun(body));
+        channel.submit(readRun(body));
+        return;
       case Frame.credit:
-        return channel.credit(body.int32());
+        channel.credit(body.int32());
+        return;
       case Frame.copyData:
-        return channel.copyData(body.rest());
+        channel.copyData(body.rest());
+        return;
       case Frame.copyEnd:
-        return channel.pooled?.backend.endCopy(body.remaining > 0 ? body.cstring() : undefined);
+        channel.pooled?.backend.endCopy(body.remaining > 0 ? body.cstring() : undefined);
+        return;
       case Frame.cancel:
-        return channel.cancel();
+        channel.cancel();
+        return;
       case Frame.close:
         this.channels.delete(id);
-        return channel.close();
+        channel.close();
+        return;
       default:
         throw new Error(`unknown frame type ${type}`);
     }

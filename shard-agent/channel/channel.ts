@@ -204,7 +204,10 @@ export class Channel {
     if (this.closed) return void this.shutDown();
     if (!next) return;
     this.queue.shift();
-    if ('request' in next) return next.settle(this.answer(next.request));
+    if ('request' in next) {
+      next.settle(this.answer(next.request));
+      return;
+    }
     this.execution = new Execution(this, next);
     if (next === this.cancelledEarly) this.cancel();
     else if (next.flags & RunFlag.staged) this.advance();

@@ -45,7 +45,10 @@ export class Execution implements Listener {
 
   /** Fails the run with this error, unless it finishes first. */
   interrupt(error: SqlError, verdict: number = Verdict.ran): void {
-    if (this.stage === 'waiting') return this.end(error);
+    if (this.stage === 'waiting') {
+      this.end(error);
+      return;
+    }
     if (this.stage === 'over' || this.interruption) return;
     this.interruption = error;
     this.interruptionVerdict = verdict;
@@ -144,7 +147,10 @@ export class Execution implements Listener {
     const urgent = this.has(RunFlag.urgent);
     const preferred = this.has(RunFlag.sequences) ? channel.sequenceBackend : undefined;
     if (!channel.pooled) channel.hold(pool.takeReady(profile, urgent, preferred));
-    if (channel.pooled) return this.refresh();
+    if (channel.pooled) {
+      this.refresh();
+      return;
+    }
     this.claim = {
       profile,
       urgent,
@@ -162,8 +168,8 @@ export class Execution implements Listener {
     const { profile } = this.channel;
     const pooled = this.channel.pooled as Pooled;
     const { settings, backend } = pooled;
-    if (!pooled.pinned || settings === profile.settings || backend.status !== TransactionStatus.idle)
-      return this.send();
+    if (!pooled.pinned || settings === profile.settings || backend.status !== TransactionStatus.idle) this.send();
+    return;
     pooled.settings = profile.settings;
     this.channel.runOnBackend(profile.changesSince(settings ?? '[]')).then(
       () => this.attempt(this.send),
@@ -179,7 +185,8 @@ export class Execution implements Listener {
     const checked = run.version !== 0 || run.since !== 0;
     if (checked && channel.catalog.isStale(run)) {
       this.verdict = Verdict.stale;
-      return this.end(undefined);
+      this.end(undefined);
+      return;
     }
     if (checked && channel.catalog.hasMoved(run)) throw tableMoved();
     if (this.has(RunFlag.pins)) channel.shard.pool.pin(pooled);

@@ -83,7 +83,10 @@ export class Backend {
 
   request(steps: readonly Step[], listener: Listener, options: RequestOptions = {}): void {
     this.listener = listener;
-    if (!this.alive) return this.finish(backendLost());
+    if (!this.alive) {
+      this.finish(backendLost());
+      return;
+    }
     this.steps = steps;
     this.binding = this.next(-1, Action.bind);
     this.executing = this.next(-1, Action.execute);

@@ -59,7 +59,10 @@ export class Pool {
   }
 
   claim(claim: Claim): void {
-    if (this.urgentClaims.size + this.newClaims.size >= MAX_WAITERS) return claim.refused(exhausted());
+    if (this.urgentClaims.size + this.newClaims.size >= MAX_WAITERS) {
+      claim.refused(exhausted());
+      return;
+    }
     (claim.urgent ? this.urgentClaims : this.newClaims).set(claim, performance.now() + WAIT_LIMIT_MS);
     this.serveClaims();
   }
