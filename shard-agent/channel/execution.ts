@@ -168,8 +168,10 @@ export class Execution implements Listener {
     const { profile } = this.channel;
     const pooled = this.channel.pooled as Pooled;
     const { settings, backend } = pooled;
-    if (!pooled.pinned || settings === profile.settings || backend.status !== TransactionStatus.idle) this.send();
-    return;
+    if (!pooled.pinned || settings === profile.settings || backend.status !== TransactionStatus.idle) {
+      this.send();
+      return;
+    }
     pooled.settings = profile.settings;
     this.channel.runOnBackend(profile.changesSince(settings ?? '[]')).then(
       () => this.attempt(this.send),
