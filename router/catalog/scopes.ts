@@ -65,5 +65,5 @@ export class PlanCache {
   readonly scopes = new LRUCache<string, Scope>({ max: MAX_SCOPES });
   readonly plans = new LRUCache<string, Prepared>({ maxSize: PLAN_CACHE_SIZE, sizeCalculation: sizeOf });
   readonly sessionPlans = new LRUCache<string, SessionPlan>({ maxSize: PLAN_CACHE_SIZE / 16, sizeCalculation: sizeOf });
-  readonly timeRewrites = new LRUCache<string, string>({ maxSize: PLAN_CACHE_SIZE / 16, sizeCalculation: sizeOf });
+  readonly rewrites = new LRUCache<string, string>({ maxSize: PLAN_CACHE_SIZE / 16, sizeCalculation: sizeOf });
 }

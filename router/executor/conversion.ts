@@ -135,13 +135,19 @@ export async function convert(attempt: Attempt, request: ConversionRequest): Pro
   await attempt.all(jobs, WRITES);
   const begun = jobs.map(({ receiver }) => JSON.parse(receiver.value) as { triggers: unknown; slices: SliceJson[] });
   const slices = parseSlices(begun[0]?.slices ?? []);
-  const hasRows = jobs[0]?.receiver.rows[0]?.[1] !== '0';
-  if (hasRows)
+  const [home, ...others] = jobs.map(({ shard, receiver }) => ({ shard, hasPages: receiver.rows[0]?.[1] !== '0' }));
+  // A standard table's rows are the home shard's. A trigger that DDL fired on every shard may have left others.
+  const clearing = [silentStep(`DELETE FROM ONLY ${table}`)];
+  await attempt.all(
+    others.filter(({ hasPages }) => hasPages).map(({ shard }) => ({ shard, steps: clearing, receiver: IGNORE })),
+    WRITES,
+  );
+  if (home?.hasPages)
     await moveRows(
       attempt,
       conversion,
       slices,
-      shards.filter((shard) => shard !== HOME_SHARD),
+      others.map(({ shard }) => shard),
     );
 
   const ending = (shard: number, index: number) => [

@@ -1,13 +1,12 @@
-import { KEY_TYPE_OIDS } from '../../common/keys/key-type.ts';
 import { describeStep, silentStep } from '../../common/link/steps.ts';
 import { HOME_SHARD } from '../../common/topology.ts';
 import { retryable } from '../../common/transactions/errors.ts';
 import { Format, formatAt } from '../../common/wire/frontend-messages.ts';
 import { SqlError, unsupported } from '../../common/wire/sql-error.ts';
 import type { Description, PlanCache, Prepared } from '../catalog/scopes.ts';
-import { Effect, type Effects } from '../planner/effects.ts';
+import { Effect } from '../planner/effects.ts';
 import type { CatalogPlan, Mode, RoutePlan, SessionPlan } from '../planner/plan.ts';
-import { withTimeParameter } from '../planner/rewrites.ts';
+import { effectsOf } from '../planner/planner.ts';
 import { footprintOf } from '../planner/routing.ts';
 import { Described, type Results } from '../shards/receivers.ts';
 import { IGNORE } from '../shards/shard-channel.ts';
@@ -25,7 +24,8 @@ import { onlyReads, runRoute, targetOf } from './route.ts';
 import { runScan } from './scan.ts';
 import { runOnEveryShard, runSchema } from './schema.ts';
 import { runSetConfig, SessionStatement } from './session-statements.ts';
-import { type Bound, bind, ownStatement, type Statement, withMoreValues } from './statement.ts';
+import { SIZES, type Supply, supplied, TIME } from './stand-ins.ts';
+import { type Bound, ownStatement, type Statement } from './statement.ts';
 import { FIRST_USER_OID, typeFacts } from './types.ts';
 import { runReferenceWrite, runScatter, runSplitInsert } from './writes.ts';
 
@@ -41,11 +41,6 @@ export interface ClientPorts {
 
 /** Whether more statements may follow before the transaction would end: in a pipeline, or in the same string. */
 export type Company = 'alone' | 'pipeline' | 'string';
-
-function effectsOf(plan: CatalogPlan): Effects {
-  if (plan.kind === 'copy-out') return plan.query.reach.effects;
-  return 'reach' in plan ? plan.reach.effects : 0;
-}
 
 function streamsRows(plan: CatalogPlan): boolean {
   if (plan.kind === 'route') return plan.isSelect;
@@ -170,9 +165,11 @@ export class Executor {
     if (route.kind === 'route' && !target) return undefined;
 
     const effects = effectsOf(plan);
+    if (effects & Effect.sizes && attempt.prepared.scope.catalog.distributed)
+      return this.attemptWith(SIZES, attempt, company);
     const staysHome = plan.kind === 'set-config' || (plan.kind === 'copy-in' && !plan.destination);
     if (effects & (Effect.time | Effect.hiddenTime) && !this.keepsTime(staysHome ? HOME_SHARD : target?.shard)) {
-      if (!(effects & Effect.hiddenTime)) return this.executeWithTime(attempt, company);
+      if (!(effects & Effect.hiddenTime)) return this.attemptWith(TIME, attempt, company);
       if (plan.kind === 'copy-in' ? !plan.destination : plan.kind === 'route' && plan.isInsert) return undefined;
       throw unsupported(
         'a view, policy or default that uses the current time is not supported in a transaction on several shards',
@@ -217,24 +214,9 @@ export class Executor {
     return shard !== undefined && shard === (this.connection.transaction?.firstShard ?? shard);
   }
 
-  private async executeWithTime(attempt: Attempt, company: Company): Promise<Outcome> {
-    const { bound, answer, limit, prepared } = attempt;
-    if (prepared.plan.kind === 'copy-out')
-      throw unsupported('COPY of a query that uses the current time on several shards is not supported');
-    // A write's time must also be the one that its defaults get, which comes from its transaction.
-    if (!onlyReads(effectsOf(prepared.plan))) this.connection.begin(true);
-    if (this.connection.transaction) this.connection.transaction.version = prepared.scope.catalog.version;
-    const { text, literals } = bound.statement.scanned;
-    const template =
-      prepared.plan.kind === 'route' && bound.binding.values.length === 0 ? prepared.plan.template : undefined;
-    const binding = template ? { ...bound.binding, values: literals.map(({ value }) => value) } : bound.binding;
-    const types = template?.types ?? binding.values.map((_, index) => attempt.resolvedTypes[index] ?? 0);
-    const key = `${types.length}:${template?.sql ?? text}`;
-    const sql = this.cache.timeRewrites.get(key) ?? withTimeParameter(template?.sql ?? text, types.length + 1);
-    this.cache.timeRewrites.set(key, sql);
-    const statement = ownStatement(sql, [...types, KEY_TYPE_OIDS.timestamptz]);
-    const timed = bind(statement, withMoreValues(binding, [await this.connection.time()], Format.text));
-    return this.attempt(timed, answer, limit, company).catch(withoutPosition);
+  private async attemptWith(supply: Supply, attempt: Attempt, company: Company): Promise<Outcome> {
+    const bound = await supplied(attempt, supply, this.cache);
+    return this.attempt(bound, attempt.answer, attempt.limit, company).catch(withoutPosition);
   }
 
   /** Planning would take the snapshot that REPEATABLE READ must take only after its first LOCKs. */

@@ -66,7 +66,9 @@ class Distributor {
     const findings = analyze({ SelectStmt: partial }, this.catalog);
     // Partial aggregates and first rows are meant to be per shard, so only the rows beneath them must be spread.
     const spread = findings.correlated ? undefined : this.spread(findings, findings.selects.get(partial)?.fromDrivers);
-    return spread && split.finish(this.input(partial, spread, alias));
+    if (spread) return split.finish(this.input(partial, spread, alias));
+    if (!split.hasDependents) return undefined;
+    return split.finish({ RangeSubselect: { subquery: { SelectStmt: partial }, alias: { aliasname: alias } } });
   }
 
   private parts(select: SelectStmt, outer: readonly string[]): SelectStmt {

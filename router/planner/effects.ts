@@ -1,4 +1,5 @@
 import { scanSync } from 'libpg-query';
+import { SIZE_FUNCTIONS } from '../../common/stand-ins.ts';
 import { type SqlError, unsupported } from '../../common/wire/sql-error.ts';
 import type { CatalogView } from '../catalog/catalog-view.ts';
 import type { Routine } from '../catalog/facts.ts';
@@ -25,9 +26,16 @@ export const Effect = {
   setsConfig: 1 << 9,
   converts: 1 << 10,
   locksRows: 1 << 11,
+  /** Asks for the size of a table or database. */
+  sizes: 1 << 12,
 } as const;
 
 export type Effects = number;
+
+/** Calls for which the router supplies a value. */
+export const SUPPLIED = Effect.time | Effect.sizes;
+/** Calls that the router handles only where it sees them in the statement's own text. */
+export const REWRITTEN = SUPPLIED | Effect.setsConfig | Effect.converts;
 
 const UNKNOWN_CODE = Effect.home | Effect.volatile | Effect.writes | Effect.sequences | Effect.soils | Effect.opaque;
 
@@ -38,6 +46,8 @@ const BUILTIN_EFFECTS: readonly (readonly [RegExp, Effects])[] = [
   [/^statement_timestamp$/, Effect.volatile],
   [/^(nextval|setval)$/, Effect.home | Effect.sequences | Effect.writes],
   [/^(currval|lastval)$/, Effect.home | Effect.sequences],
+  [new RegExp(`^(${SIZE_FUNCTIONS.join('|')})$`), Effect.home | Effect.sizes],
+  [/^(has_.*_privilege|row_security_active)$/, Effect.home],
   [/^set_config$/, Effect.home | Effect.setsConfig],
   [/^create_(distributed|reference)_table$/, Effect.home | Effect.converts],
   [/^(setseed|pg_(try_)?advisory_lock(_shared)?)$/, Effect.home | Effect.pins],
@@ -52,7 +62,7 @@ const BUILTIN_EFFECTS: readonly (readonly [RegExp, Effects])[] = [
   ],
 ];
 
-export function builtinEffects(name: string): Effects {
+function builtinEffects(name: string): Effects {
   return BUILTIN_EFFECTS.find(([pattern]) => pattern.test(name))?.[1] ?? 0;
 }
 
@@ -94,7 +104,8 @@ export class CodeWalk {
   /** Follows a call that the statement itself makes. */
   call(name: string): this {
     const { routines, operatorFunctions } = this.catalog.word(name);
-    for (const routine of routines) this.effects |= this.routine(name, routine);
+    const own = routines.map((routine) => this.routine(name, routine));
+    for (const effects of own) this.effects |= effects;
     return this.words(operatorFunctions, false);
   }
 
@@ -159,7 +170,7 @@ export class CodeWalk {
       if (effects & Effect.setsConfig) this.sessionChange();
       // A body reads its own shard's time, which no other shard would agree with.
       if (effects & Effect.time) this.effects |= Effect.volatile;
-      this.effects |= effects & ~(Effect.time | Effect.setsConfig | Effect.converts);
+      this.effects |= effects & ~REWRITTEN;
     }
     this.words(operatorFunctions, false);
   }

@@ -36,6 +36,7 @@ function onHome(effects: Effects): RoutePlan {
 
 /** Plans a statement that wraps a query and can run only where the query runs as a whole. */
 function planWrapped(what: string, query: Node, { catalog, slots, mode }: Subject): RoutePlan {
+  if (selectOf(query)?.intoClause) throw unsupported(`${what} is not supported for SELECT INTO`);
   const findings = analyze(query, catalog, slots);
   const route = mode === 'route' && !findings.has(Effect.setsConfig | Effect.converts) && planRoute(query, findings);
   if (route) return { ...route, isSelect: false, isInsert: false, isPointAccess: false };
@@ -132,6 +133,11 @@ export function plan(
   } catch (error) {
     throw error instanceof RangeError ? tooComplex() : error;
   }
+}
+
+export function effectsOf(made: CatalogPlan): Effects {
+  if (made.kind === 'copy-out') return made.query.reach.effects;
+  return 'reach' in made ? made.reach.effects : 0;
 }
 
 /** Whether a plan serves every statement of its shape, because it holds none of the statement's text. */

@@ -76,7 +76,7 @@ function addsUp(select: SelectStmt, findings: Findings): boolean {
 
 export function planSpreadSelect(select: SelectStmt, findings: Findings, mayAdd: boolean): ScanPlan | CombinePlan {
   const isRead = !findings.occurrences.some(({ written }) => written);
-  const spread = isRead && !select.sortClause ? spreadOf(findings) : undefined;
+  const spread = isRead ? spreadOf(findings) : undefined;
   if (spread) return { kind: 'scan', merge: 'concatenate', spread, reach: reachOf(findings) };
   const own = findings.selects.get(select);
   if (isRead && mayAdd && own && !own.level.irregular && addsUp(select, findings)) {
@@ -110,7 +110,7 @@ function planInsert(insert: InsertStmt, target: Relation, findings: Findings, su
     const pin = only?.insertedKeys && others.length === 0 && !findings.nestedVolatile && pinOf(only);
     const rows = pin && rowExtents(subject.scanned, pin.keys.length);
     if (pin && rows) return { kind: 'split-insert', pin, rows, reach: reachOf(findings) };
-    const spread = selectOf(insert.selectStmt)?.sortClause ? undefined : spreadOf(findings);
+    const spread = spreadOf(findings);
     if (spread) return planScatter({ InsertStmt: insert }, target, spread, findings);
   }
   return planEvaluatedInsert(insert, target, subject.catalog, subject.parameterCount);
@@ -152,6 +152,12 @@ export function planQuery(query: Node, subject: Subject): CatalogPlan {
   const route = subject.mode === 'route' ? planRoute(query, findings) : undefined;
   if (route?.isPointAccess) return { ...route, template: templateOf(query, subject.scanned, subject.slots) };
   if (route) return route;
+  if (findings.usesRowAddress && findings.ofKind('sharded').length > 0) {
+    throw unsupported(
+      'ctid and tableoid tell rows apart only within one shard',
+      'Restrict the statement to one shard key, or use the primary key.',
+    );
+  }
   if ('SelectStmt' in query) return planSpreadSelect(query.SelectStmt, findings, true);
   return planSpreadWrite(query, findings, subject);
 }

@@ -42,7 +42,7 @@ export function pinOf(occurrence: Occurrence): Pin | undefined {
  * drives it, and every other sharded table confined to the driver's shard key.
  */
 export function spreadOf(findings: Findings, drivers: readonly Occurrence[] = findings.drivers): Spread | undefined {
-  if (findings.has(Effect.home) || findings.nestedVolatile || findings.usesRowAddress) return undefined;
+  if (findings.has(Effect.home) || findings.nestedVolatile) return undefined;
   const sharded = findings.ofKind('sharded');
   const follows = (other: Occurrence, driver: Occurrence): boolean =>
     other.relation.collocation === driver.relation.collocation &&

@@ -1,4 +1,5 @@
 import type { Node } from '@pgsql/types';
+import { SIZE_FUNCTIONS } from '../../common/stand-ins.ts';
 import { builtinName, deparse, parseExpression, parseStatement, rewrite } from './syntax.ts';
 
 const TIME_TYPES: Readonly<Record<string, string>> = {
@@ -27,13 +28,24 @@ export function withTimeParameter(sql: string, number: number): string {
   return deparse(rewrite(parseStatement(sql), replace));
 }
 
-export function withRecordedSetConfig(tree: Node): string {
-  const funcname = ['tranche', 'set_config'].map((sval) => ({ String: { sval } }));
-  const replace = (node: Node): Node | undefined =>
-    'FuncCall' in node && builtinName(node.FuncCall) === 'set_config'
-      ? { FuncCall: { ...rewrite(node.FuncCall, replace), funcname } }
-      : undefined;
+function withStandIns(tree: Node, names: readonly string[], firstArguments: readonly Node[]): string {
+  const replace = (node: Node): Node | undefined => {
+    const name = 'FuncCall' in node ? builtinName(node.FuncCall) : undefined;
+    if (!('FuncCall' in node) || name === undefined || !names.includes(name)) return undefined;
+    const call = rewrite(node.FuncCall, replace);
+    const funcname = ['tranche', name].map((sval) => ({ String: { sval } }));
+    return { FuncCall: { ...call, funcname, args: [...firstArguments, ...(call.args ?? [])] } };
+  };
   return deparse(rewrite(tree, replace));
+}
+
+/** The statement with the other shards' sizes, as the jsonb parameter `$number`, added to those that it asks for. */
+export function withSizesParameter(sql: string, number: number): string {
+  return withStandIns(parseStatement(sql), SIZE_FUNCTIONS, [{ ParamRef: { number } }]);
+}
+
+export function withRecordedSetConfig(tree: Node): string {
+  return withStandIns(tree, ['set_config'], []);
 }
 
 /** PostgreSQL tests a condition that names no column once, before it reads or waits for any row. */

@@ -40,6 +40,16 @@ function checkBackfill(alter: AlterTableStmt, { catalog }: Subject): void {
   if (relation?.kind !== 'sharded' && relation?.kind !== 'reference') return;
   const perShard = Effect.home | Effect.time | (relation.kind === 'reference' ? Effect.volatile : 0);
   visit(alter.cmds, (node) => {
+    if (
+      'AlterTableCmd' in node &&
+      node.AlterTableCmd.subtype === 'AT_AlterColumnType' &&
+      relation.shardKey.includes(node.AlterTableCmd.name ?? '')
+    ) {
+      throw unsupported(
+        `the type of the shard key of "${relation.name}" cannot be changed`,
+        'Copy the rows to a new table.',
+      );
+    }
     if (!('ColumnDef' in node)) return true;
     const { raw_default, constraints = [] } = node.ColumnDef;
     const defaults = constraints.map(

@@ -20,6 +20,8 @@ import {
 /** A SELECT in two parts: one for each shard, and one that finishes it from the rows of the first. */
 export interface Split {
   readonly partial: SelectStmt;
+  /** It selects columns that depend on a grouped primary key, which a gathered table no longer has. */
+  readonly hasDependents: boolean;
   finish(input: Node): SelectStmt;
 }
 
@@ -206,7 +208,8 @@ function attempt(select: SelectStmt, findings: Findings, alias: string, combines
     groupClause,
     whereClause: undefined,
   };
-  if (level.aggregates && lifter.dependents.size > 0) {
+  const hasDependents = level.aggregates && lifter.dependents.size > 0;
+  if (hasDependents) {
     if (hasSets || items.length === 0 || !grouped.every((item) => item && 'ColumnRef' in item))
       throw new Unsplittable();
     upper.groupClause = [...(groupClause ?? []), ...[...lifter.dependents].map((number) => lifter.reference(number))];
@@ -226,7 +229,7 @@ function attempt(select: SelectStmt, findings: Findings, alias: string, combines
   };
   const mayUseCtes = contains({ ...upper, fromClause: undefined, withClause: undefined }, (node) => 'RangeVar' in node);
   const withClause = mayUseCtes ? select.withClause : undefined;
-  return { partial, finish: (input) => ({ ...upper, fromClause: [input], withClause }) };
+  return { partial, hasDependents, finish: (input) => ({ ...upper, fromClause: [input], withClause }) };
 }
 
 /**

@@ -1,5 +1,5 @@
 import { STARTED_SIGNAL } from '../../common/link/steps.ts';
-import { TIME_FUNCTIONS } from '../../common/time-functions.ts';
+import { TIME_FUNCTIONS } from '../../common/stand-ins.ts';
 import { SAFE_PATH } from './tables.ts';
 
 /** The first keys of Tranche's advisory locks. */

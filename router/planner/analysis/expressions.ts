@@ -1,16 +1,16 @@
 import type { A_Expr, ColumnRef, FuncCall, Node, SubLink } from '@pgsql/types';
-import { TIME_FUNCTIONS } from '../../../common/time-functions.ts';
+import { SIZE_FUNCTIONS, TIME_FUNCTIONS } from '../../../common/stand-ins.ts';
 import { unsupported } from '../../../common/wire/sql-error.ts';
 import type { CatalogView } from '../../catalog/catalog-view.ts';
-import { CodeWalk, Effect } from '../effects.ts';
+import { CodeWalk, Effect, SUPPLIED } from '../effects.ts';
 import { itemsOf, namesOf, stringsOf, visit } from '../syntax.ts';
-import type { Findings } from './findings.ts';
+import { type Findings, hide } from './findings.ts';
 import type { Level } from './levels.ts';
 import { walkQuery } from './queries.ts';
 import { constantOf, constantsOf, type Value } from './values.ts';
 
 /** Functions of the tranche schema that change the catalog or take part in commits are for the router alone. */
-const PUBLIC_TRANCHE_FUNCTIONS = new Set(['total', 'average', 'next_identity', ...TIME_FUNCTIONS]);
+const PUBLIC_TRANCHE_FUNCTIONS = new Set(['total', 'average', 'next_identity', ...TIME_FUNCTIONS, ...SIZE_FUNCTIONS]);
 
 export function isAggregate(call: FuncCall, catalog: CatalogView): boolean {
   if (call.over) return false;
@@ -72,11 +72,11 @@ function walkCall(call: FuncCall, level: Level, findings: Findings): false {
   if (inTranche && routines.length > 0 && !PUBLIC_TRANCHE_FUNCTIONS.has(name)) {
     throw unsupported(`function tranche.${name} is for Tranche's own use`);
   }
-  const walk = new CodeWalk(findings.catalog, `function ${name}`);
-  const { effects } = inTranche && name !== 'next_identity' ? walk : walk.call(name);
+  const called = new CodeWalk(findings.catalog, `function ${name}`).call(name).effects;
+  const effects = inTranche ? called & ~SUPPLIED : called;
   // The router may put its own function in place of a built-in one, but not of a user's with the same name.
   const mayBeUsers = names[0] !== 'pg_catalog' && routines.some(({ origin }) => origin === 'user');
-  findings.add(mayBeUsers && effects & Effect.time ? (effects & ~Effect.time) | Effect.hiddenTime : effects);
+  findings.add(mayBeUsers ? hide(effects) : effects);
   if (routines.some(({ returnsSet }) => returnsSet)) level.returnsSets = true;
   if (call.over) level.windows = true;
   const first = findings.resolutions.length;

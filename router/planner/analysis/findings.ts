@@ -1,7 +1,7 @@
 import type { ColumnRef, Node, SelectStmt } from '@pgsql/types';
 import type { CatalogView } from '../../catalog/catalog-view.ts';
 import type { Relation } from '../../catalog/facts.ts';
-import { Effect, type Effects } from '../effects.ts';
+import { Effect, type Effects, REWRITTEN } from '../effects.ts';
 import { tooComplex } from '../syntax.ts';
 import type { Columns, Level, Resolution } from './levels.ts';
 import type { Constant, LiteralSlots, Value } from './values.ts';
@@ -111,7 +111,7 @@ export class Findings {
 export function hide(effects: Effects): Effects {
   const time = effects & Effect.time ? Effect.hiddenTime : 0;
   const config = effects & Effect.setsConfig ? Effect.soils : 0;
-  return (effects & ~(Effect.time | Effect.setsConfig | Effect.converts)) | time | config;
+  return (effects & ~REWRITTEN) | time | config;
 }
 
 export function keyOf({ relation, values }: Occurrence): Value[] {

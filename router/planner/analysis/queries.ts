@@ -172,5 +172,5 @@ function walkSimpleSelect(select: SelectStmt, level: Level, findings: Findings):
     .filter((driver) => !level.aggregates || separates(grouped, keyOf(driver)))
     .filter((driver) => !select.distinctClause || separates(selected, keyOf(driver)));
   const open = !targets || targets.some(({ name }) => name === undefined);
-  return { outputs, open, width: targets?.length, drivers: rowsInteract ? [] : drivers };
+  return { outputs, open, width: targets?.length, drivers: rowsInteract || select.sortClause ? [] : drivers };
 }
