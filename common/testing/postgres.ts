@@ -51,7 +51,7 @@ async function prepareOwner(directory: string): Promise<RunAs> {
   return { cwd: directory, uid: nobody, gid: nobody };
 }
 
-async function freePort(): Promise<number> {
+export async function freePort(): Promise<number> {
   const server = createServer().listen(0, '127.0.0.1');
   await once(server, 'listening');
   const { port } = server.address() as AddressInfo;
