@@ -9,7 +9,7 @@ export const LINK_VERSION = 1;
 
 /** Every frame's body starts with a channel's number, or 0 if it is for the link as a whole. */
 export const Frame = {
-  /** The sender's clock. It leads each batch, and alone it is a heartbeat. */
+  /** The sender's clock. It leads each batch, and alone it is a heartbeat. Its channel is 1 if the sender is stalled. */
   clock: 1,
   /** The agent serves: a `Hello`. */
   hello: 2,
@@ -55,7 +55,9 @@ export interface ClientIdentity {
 export type LinkCall =
   | { readonly kind: 'transactions'; readonly request: AgentRequest }
   | { readonly kind: 'credentials'; readonly user: string }
-  | { readonly kind: 'cancel'; readonly cancelKey: string };
+  | { readonly kind: 'cancel'; readonly cancelKey: string }
+  /** Holds new transactions back until `resume`, and answers once the open ones have ended. Both have short limits. */
+  | { readonly kind: 'drain' | 'resume'; readonly database: string };
 
 export interface Credentials {
   readonly verifier: string | null;
@@ -124,6 +126,8 @@ export const RunFlag = {
   changesSchema: 1 << 12,
   /** Ends the transaction, whatever happens. It cannot be cancelled. */
   ends: 1 << 13,
+  /** It can be tried again, so it is the first choice for a deadlock's victim. */
+  givesWay: 1 << 14,
 } as const;
 
 /** One round trip to a backend. */
@@ -143,7 +147,7 @@ export const Verdict = {
   ran: 0,
   /** Planned with an old catalog. Nothing of it remains. */
   stale: 1,
-  /** Its snapshot was overtaken, and it may be repeated. */
+  /** Its snapshot was overtaken or its shard lost, and it may be repeated. */
   overtaken: 2,
 } as const;
 

@@ -1,7 +1,8 @@
 import type { Duplex } from 'node:stream';
+import { retryable } from '../transactions/errors.ts';
 import { Framer, LARGEST_MESSAGE } from '../wire/framer.ts';
 import { HEADER_SIZE, messageEnd, Reader } from '../wire/reader.ts';
-import { SqlError, toSqlError } from '../wire/sql-error.ts';
+import { type SqlError, toSqlError } from '../wire/sql-error.ts';
 import { Writer } from '../wire/writer.ts';
 import { decodeError, encodeError, Frame } from './frames.ts';
 
@@ -11,6 +12,8 @@ const CLOCK_OFFSET = HEADER_SIZE + 4;
 export interface LinkEnd {
   /** How long the other end may be silent before the link is closed. */
   readonly patienceMs: number;
+  /** It is alive, but cannot do its work at present. */
+  readonly stalled?: boolean;
   reading(): number;
   heard(reading: number): void;
   frame(type: number, channel: number, body: Reader): void;
@@ -34,6 +37,7 @@ export class Link {
   private nextCall = 0;
   /** Counted in our own heartbeats, so that a pause of this process is not blamed on the other. */
   private silence = 0;
+  private otherEndStalled = false;
   private isClosed = false;
 
   constructor(socket: Duplex, end: LinkEnd) {
@@ -45,9 +49,9 @@ export class Link {
     socket.on('close', () => this.close(new Error('the connection closed')));
   }
 
-  /** Whether the other end has been heard within the last second. */
+  /** Whether the other end has been heard within the last second, and can work. */
   get responsive(): boolean {
-    return this.silence * HEARTBEAT_MS <= 1000;
+    return this.silence * HEARTBEAT_MS <= 1000 && !this.otherEndStalled;
   }
 
   /** Starts a frame, which the caller must `end`. All frames of one turn of the event loop go out in one write. */
@@ -76,7 +80,11 @@ export class Link {
 
   private startBatch(): void {
     if (this.out.size > 0) return;
-    this.out.begin(Frame.clock).int32(0).float64(0).end();
+    this.out
+      .begin(Frame.clock)
+      .int32(this.end.stalled ? 1 : 0)
+      .float64(0)
+      .end();
     setImmediate(this.flush);
   }
 
@@ -107,8 +115,10 @@ export class Link {
   }
 
   private dispatch(type: number, channel: number, body: Reader): void {
-    if (type === Frame.clock) this.end.heard(body.float64());
-    else if (type === Frame.call) this.answer(channel, body.int32(), JSON.parse(body.rest().toString()));
+    if (type === Frame.clock) {
+      this.otherEndStalled = channel !== 0;
+      this.end.heard(body.float64());
+    } else if (type === Frame.call) this.answer(channel, body.int32(), JSON.parse(body.rest().toString()));
     else if (type === Frame.reply || type === Frame.failure) {
       const id = body.int32();
       const call = this.calls.get(id);
@@ -134,6 +144,7 @@ export class Link {
   }
 }
 
+/** Not of class 08, which clients take for the loss of their own connection. */
 export function linkLost(): SqlError {
-  return new SqlError('08006', 'the connection to a shard was lost');
+  return retryable('the connection to a shard was lost');
 }

@@ -9,6 +9,13 @@ export function overtaken(): SqlError {
   return retryable('could not serialize access: a commit on several shards stalled while this statement ran');
 }
 
+export const CUT_VOID = 'TR002';
+
+/** Stops a statement whose cut has failed. It goes no further than the router. */
+export function cutVoid(): SqlError {
+  return new SqlError(CUT_VOID, 'the snapshot of several shards is void');
+}
+
 export function outcomeUnknown(shard: number): SqlError {
   return new SqlError('08007', `the outcome of the commit is unknown: shard ${shard} did not report it`, {
     hint: 'The transaction is either whole or absent. Check which before running it again.',

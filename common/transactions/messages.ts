@@ -41,6 +41,8 @@ export interface WaitEdge {
   /** Tells this wait from the waiter's later ones. */
   readonly since: string;
   readonly at: 'lock' | 'gate';
+  /** The waiter's router will try its statement again, so no client sees it fail. */
+  readonly givesWay?: boolean;
 }
 
 export type Outcome =

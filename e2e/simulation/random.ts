@@ -21,8 +21,12 @@ export class Random {
     return low + Math.floor(this.next() * (high - low + 1));
   }
 
+  below(limit: number): number {
+    return this.between(0, limit - 1);
+  }
+
   pick<T>(items: readonly T[]): T {
-    return items[this.between(0, items.length - 1)] as T;
+    return items[this.below(items.length)] as T;
   }
 
   /** Between `least` and `most` of the items, in a random order. */

@@ -107,6 +107,7 @@ export class Attempt {
       effects: terms.effects,
       footprint: terms.footprint,
       withoutSnapshot: terms.withoutSnapshot,
+      party: terms.party,
       version: unchecked ? 0 : version,
       since: unchecked || atSnapshot !== 0 ? Math.min(atSnapshot || version, version) : 0,
     };
@@ -140,7 +141,8 @@ export class Attempt {
 
   /** Runs the jobs at once. The first to fail stops the others, and its error is the statement's. */
   async all(jobs: readonly Job[], terms: Terms): Promise<void> {
-    const { channels } = this.connection;
+    const { channels, transaction } = this.connection;
+    if (jobs.length > 1 && transaction?.members.size === 0) await this.join(jobs[0] as Job, terms);
     let failure: Done | undefined;
     const run = async ({ shard, steps, receiver }: Job): Promise<Done> => {
       const done = await this.start(shard, steps, receiver, terms).catch((error) => ({
@@ -155,11 +157,20 @@ export class Attempt {
       return done;
     };
     const dones = await Promise.all(jobs.map(run));
-    if (failure) this.check(failure, terms);
+    if (failure) {
+      this.accepted ||= jobs.length > 1;
+      this.check(failure, terms);
+    }
     const refused = jobs.filter((_, index) => dones[index]?.verdict === Verdict.stale);
     if (refused.length === jobs.length && dones[0]) this.check(dones[0], terms);
     // A schema change came between the shards. Those that ran cannot be taken back, so the rest go ahead too.
     this.accepted = true;
     if (refused.length > 0) await this.all(refused, terms);
+  }
+
+  /** A new transaction waits its turn on one shard. Waiting there with backends on others could deadlock the pools. */
+  private async join({ shard }: Job, { withoutSnapshot }: Terms): Promise<void> {
+    const done = await this.start(shard, [], IGNORE, { withoutSnapshot });
+    if (done.error || done.verdict !== Verdict.ran) this.check(done, {});
   }
 }

@@ -1,6 +1,6 @@
 import type { Node } from '@pgsql/types';
-import { Verdict } from '../../common/link/frames.ts';
-import { describeStep } from '../../common/link/steps.ts';
+import { type Done, Verdict } from '../../common/link/frames.ts';
+import { describeStep, queryStep } from '../../common/link/steps.ts';
 import { SqlError } from '../../common/wire/sql-error.ts';
 import { CatalogView } from '../catalog/catalog-view.ts';
 import type { Questions } from '../catalog/facts.ts';
@@ -10,7 +10,7 @@ import type { CatalogPlan, Mode, SessionPlan } from '../planner/plan.ts';
 import { isQuery, plan, servesShape } from '../planner/planner.ts';
 import { planSession } from '../planner/session.ts';
 import { parseStatement } from '../planner/syntax.ts';
-import { Described } from '../shards/receivers.ts';
+import { Described, TextRows } from '../shards/receivers.ts';
 import type { Connection } from '../transaction/connection.ts';
 import type { Transaction } from '../transaction/transaction.ts';
 import { throwIfFailed } from '../transaction/work.ts';
@@ -112,7 +112,7 @@ export class Preparer {
     const version = scope.frozen ? 0 : scope.catalog.version;
     const done = await this.connection.aside(scope.shard, [describeStep(sql, types)], described, { version });
     if (done.verdict === Verdict.stale) throw new Replan(scope, false);
-    throwIfFailed(done);
+    checkAnswered(done);
     return { types: described.types, columns: described.columns };
   }
 
@@ -145,7 +145,9 @@ export class Preparer {
 
   private async lookUp(questions: Questions): Promise<Scope> {
     const { connection, shard } = this;
-    const answers = parseAnswers((await connection.ask(shard, LOOK_UP_SQL, lookUpParameters(questions))).value);
+    const rows = new TextRows();
+    checkAnswered(await connection.aside(shard, [queryStep(LOOK_UP_SQL, lookUpParameters(questions))], rows));
+    const answers = parseAnswers(rows.value);
     const { transaction } = connection;
     let scope = this.scope;
     if (!scope || scope.stale || scope.catalog.version !== answers.version || scope.catalog.size > MAX_FACTS) {
@@ -159,6 +161,12 @@ export class Preparer {
     scope.catalog.learn(questions, answers);
     return scope;
   }
+}
+
+/** If the shard that was asked is lost, another can answer. */
+function checkAnswered(done: Done): void {
+  if (done.verdict === Verdict.overtaken) throw new Replan(undefined, false);
+  throwIfFailed(done);
 }
 
 function keyPrefix(scope: Scope, { types }: Statement, mode: Mode): string {

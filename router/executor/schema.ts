@@ -8,8 +8,10 @@ import type { EveryShardPlan, SchemaPlan } from '../planner/plan.ts';
 import type { Settings } from '../session/settings.ts';
 import { NO_RESULTS, Relay, TextRows } from '../shards/receivers.ts';
 import { IGNORE } from '../shards/shard-channel.ts';
+import type { Transaction } from '../transaction/transaction.ts';
 import type { Attempt, Outcome } from './attempt.ts';
 import { BEGIN_CHANGE, type ConversionRequest, convert, END_CHANGE } from './conversion.ts';
+import { givingWay } from './giving-way.ts';
 import { jobsFor } from './scan.ts';
 
 /** What the home shard's event triggers and conversion functions saw a statement do. */
@@ -43,11 +45,14 @@ function requestOf(note: Note, settings: Settings): ConversionRequest | undefine
   return { table: note.created, kind, key: keyArray(setting('shard_key')), beside, useDefault: false };
 }
 
-export async function runSchema(attempt: Attempt, plan: SchemaPlan): Promise<Outcome> {
+export function runSchema(attempt: Attempt, plan: SchemaPlan): Promise<Outcome> {
+  const transaction = attempt.connection.begin(true, { isolation: 'read committed' });
+  return givingWay(attempt, transaction, (each) => changeSchema(each, plan, transaction));
+}
+
+async function changeSchema(attempt: Attempt, plan: SchemaPlan, transaction: Transaction): Promise<Outcome> {
   const { connection, answer, executor } = attempt;
   const { shards } = attempt.prepared.scope.catalog;
-  const transaction = connection.begin(true, { isolation: 'read committed' });
-  await attempt.enter([]);
   // It needs no place in the gate: its table locks order it, and its commit counts as writing everything.
   const terms = { effects: plan.effects | Effect.writes, flags: RunFlag.changesSchema };
   const relay = new Relay(answer);
@@ -88,7 +93,16 @@ export async function runSchema(attempt: Attempt, plan: SchemaPlan): Promise<Out
   return { tag: relay.tag };
 }
 
-export async function runOnEveryShard(attempt: Attempt, { locks, homeOnly }: EveryShardPlan): Promise<Outcome> {
+export function runOnEveryShard(attempt: Attempt, plan: EveryShardPlan): Promise<Outcome> {
+  const { transaction } = attempt.connection;
+  const run = (each: Attempt): Promise<Outcome> => runEverywhere(each, plan);
+  // Giving way takes a snapshot, which at the other levels must come after the transaction's first locks.
+  return plan.locks && transaction?.isolation === 'read committed'
+    ? givingWay(attempt, transaction, run)
+    : run(attempt);
+}
+
+async function runEverywhere(attempt: Attempt, { locks, homeOnly }: EveryShardPlan): Promise<Outcome> {
   const shards = homeOnly ? [HOME_SHARD] : attempt.prepared.scope.catalog.shards;
   const { transaction } = attempt.connection;
   if (transaction) transaction.version = attempt.prepared.scope.catalog.version;

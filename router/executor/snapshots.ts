@@ -1,11 +1,15 @@
 import { Action, type Done, RunFlag, type Step, Verdict } from '../../common/link/frames.ts';
 import { COMMIT_STEP, describeStep, portalStep, silentStep } from '../../common/link/steps.ts';
 import { quoteLiteral } from '../../common/sql-text.ts';
+import { CUT_VOID } from '../../common/transactions/errors.ts';
 import { type Footprint, READS_EVERYTHING } from '../../common/transactions/footprint.ts';
+import { SqlError } from '../../common/wire/sql-error.ts';
+import { withoutWaiting } from '../coordinator/ports.ts';
 import type { Reach } from '../planner/plan.ts';
 import { footprintOf } from '../planner/routing.ts';
 import { Held } from '../shards/receivers.ts';
 import { IGNORE } from '../shards/shard-channel.ts';
+import { importFailed } from '../transaction/work.ts';
 import type { Attempt, Job, Terms } from './attempt.ts';
 import { newPortalName, opening } from './cursors.ts';
 import { Replan } from './replan.ts';
@@ -42,14 +46,12 @@ async function readExported(attempt: Attempt, jobs: readonly Job[], terms: CutTe
     for (const hold of holds) hold.release();
     channels.resume();
   };
+  const flags = RunFlag.pastGate | RunFlag.locksLate | RunFlag.repeatable;
+  const late = { ...terms, flags, party: channels.shards.coordinator.newTransactionId() };
   let failure: Done | undefined;
   const run = async ({ shard, steps }: Job, index: number): Promise<void> => {
     const importing = silentStep(`SET TRANSACTION SNAPSHOT ${quoteLiteral(snapshots.on(shard) ?? '')}`);
-    const flags = RunFlag.pastGate | RunFlag.locksLate;
-    const done = await attempt.start(shard, [BEGIN_READ, importing, ...steps, COMMIT_STEP], holds[index] as Held, {
-      ...terms,
-      flags,
-    });
+    const done = await attempt.start(shard, [BEGIN_READ, importing, ...steps, COMMIT_STEP], holds[index] as Held, late);
     if (failure || (done.verdict === Verdict.ran && !done.error)) return;
     failure = done;
     for (const hold of holds) hold.discard();
@@ -57,8 +59,8 @@ async function readExported(attempt: Attempt, jobs: readonly Job[], terms: CutTe
     channels.resume();
   };
   await Promise.all(jobs.map(run)).finally(() => snapshots.release());
-  if (/^invalid snapshot identifier|^snapshot .* does not exist/.test(failure?.error?.message ?? ''))
-    throw new Replan(undefined, false);
+  // It held locks only for itself, so a deadlock is over once it has let go.
+  if (failure && (importFailed(failure) || failure.error?.code === '40P01')) throw new Replan(undefined, false);
   attempt.check(failure ?? { status: 0, verdict: Verdict.ran, error: undefined }, terms);
 }
 
@@ -71,6 +73,7 @@ async function underCut(
 ): Promise<void> {
   const { channels } = attempt.connection;
   const staged = { ...terms, flags: RunFlag.staged | RunFlag.pastGate };
+  const members = jobs.map(({ shard }) => channels.to(shard));
   let holds: Held[] = [];
   let running: Promise<unknown> = Promise.resolve();
   const stage = (): void => {
@@ -81,16 +84,15 @@ async function underCut(
       return error;
     });
   };
-  const stop = (): Promise<unknown> => {
+  /** The agents stop the statements of a cut that fails. Any other error is the statement's own, or a cancel. */
+  const stop = async (): Promise<void> => {
     for (const hold of holds) hold.discard();
-    channels.cancel();
     channels.resume();
-    return running;
+    const cause = await running;
+    if (cause && !(cause instanceof SqlError && cause.code === CUT_VOID)) throw cause;
   };
   const reset = async (): Promise<void> => {
-    const cause = await stop();
-    // A void cut cancels its statements. Any other error is the statement's own.
-    if (cause && (cause as { code?: string }).code !== '57014') throw cause;
+    await stop();
     await attempt.all(
       jobs.map((job) => ({ ...job, steps: undo(job), receiver: IGNORE })),
       {},
@@ -99,15 +101,13 @@ async function underCut(
   };
   stage();
   try {
-    await channels.shards.coordinator.cut({
-      channels: jobs.map(({ shard }) => channels.to(shard)),
-      footprint: terms.footprint,
-      reset,
-    });
+    await channels.shards.coordinator.cut({ channels: members, footprint: terms.footprint, reset });
     for (const hold of holds) hold.release();
   } catch (error) {
-    const cause = await stop();
-    throw cause && (cause as { code?: string }).code !== '57014' ? cause : error;
+    // What `reset` staged last has no cut to end it.
+    for (const channel of members) withoutWaiting(channel.send({ kind: 'disarm', cut: '' }));
+    await stop();
+    throw error;
   }
   channels.resume();
   const error = await running;

@@ -133,7 +133,9 @@ export class ShardChannel {
     for (const { run, settle } of this.pending.splice(0)) {
       const inBlock = run.begins !== '' || run.flags & RunFlag.inTransaction;
       const commits = run.flags & RunFlag.commit || (!inBlock && run.footprint?.accesses.some(isWrite));
-      settle(failedWith(commits ? outcomeUnknown(this.shard) : linkLost()));
+      const done = failedWith(commits ? outcomeUnknown(this.shard) : linkLost());
+      const isRepeatable = run.flags & RunFlag.repeatable && !(run.flags & RunFlag.inTransaction);
+      settle(isRepeatable ? { ...done, verdict: Verdict.overtaken } : done);
     }
     this.onCopyCredit?.();
     if (this.pinned) this.owner.lost(linkLost());

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import type { Logger } from 'pino';
 import { systemTime } from '../../common/clock/time.ts';
 import type { Identity } from '../../common/identity.ts';
-import type { Credentials } from '../../common/link/frames.ts';
+import type { Credentials, LinkCall } from '../../common/link/frames.ts';
 import { ShardLink } from '../../common/link/shard-link.ts';
 import { HOME_SHARD, type Topology } from '../../common/topology.ts';
 import type { Reply } from '../../common/transactions/messages.ts';
@@ -60,7 +60,13 @@ export class Shards {
 
   /** Goes to the agents, because a CancelRequest may reach another router than its session's. */
   async cancel(cancelKey: string): Promise<void> {
-    await Promise.allSettled([...this.links.values()].map((link) => link.call({ kind: 'cancel', cancelKey })));
+    await this.tellAll({ kind: 'cancel', cancelKey });
+  }
+
+  /** Keeps new transactions waiting while the open ones end. Returns the function that lets them go on. */
+  async drain(database: string): Promise<() => void> {
+    await this.tellAll({ kind: 'drain', database });
+    return () => void this.tellAll({ kind: 'resume', database });
   }
 
   openChannel(shard: number, owner: ChannelOwner): ShardChannel {
@@ -79,6 +85,10 @@ export class Shards {
   close(): void {
     this.coordinator.close();
     for (const link of this.links.values()) link.close();
+  }
+
+  private tellAll(call: LinkCall): Promise<unknown> {
+    return Promise.allSettled([...this.links.values()].map((link) => link.call(call)));
   }
 
   private link(shard: number): ShardLink {

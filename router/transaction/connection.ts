@@ -103,7 +103,7 @@ export class Connection {
     }
     const opening = transaction ? transaction.opening() : undo ? [silentStep('BEGIN')] : [];
     const wrapped = opening.length > 0 ? [...opening, ...steps, ROLLBACK_STEP] : steps;
-    return this.runAlone(shard, { steps: wrapped, version }, receiver);
+    return this.runAlone(shard, { steps: wrapped, version, flags: RunFlag.repeatable }, receiver);
   }
 
   async ask(shard: number, sql: string, values: readonly (string | null)[] = []): Promise<TextRows> {
@@ -115,7 +115,7 @@ export class Connection {
   /** What `now()` is for the statement about to run. */
   async time(): Promise<string> {
     const { transaction } = this;
-    if (!transaction) return new Date().toISOString();
+    if (!transaction) return (await this.ask(this.anyShard, START_TIME)).value;
     if (transaction.time === undefined) {
       const shard = this.anyShard;
       if (transaction.awaitsSnapshot) await transaction.takeSnapshot([shard]);
@@ -127,11 +127,11 @@ export class Connection {
   }
 
   private runAlone(shard: number, work: Work, receiver: Receiver): Promise<Done> {
-    const { steps, footprint, flags = 0, version = 0, since = 0 } = work;
+    const { steps, footprint, flags = 0, version = 0, since = 0, party = '' } = work;
     const urgent = this.transaction && this.transaction.members.size > 0 ? RunFlag.urgent : 0;
     return this.channels
       .to(shard)
-      .run({ flags: flags | urgent, version, since, begins: '', footprint, steps }, receiver);
+      .run({ flags: flags | urgent, version, since, begins: party, footprint, steps }, receiver);
   }
 
   private forget(transaction: Transaction): void {

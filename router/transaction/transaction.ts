@@ -3,7 +3,7 @@ import { ROLLBACK_STEP, silentStep } from '../../common/link/steps.ts';
 import { quoteLiteral, quoteName } from '../../common/sql-text.ts';
 import { HOME_SHARD } from '../../common/topology.ts';
 import { retryable } from '../../common/transactions/errors.ts';
-import { READS_EVERYTHING } from '../../common/transactions/footprint.ts';
+import { type Footprint, READS_EVERYTHING } from '../../common/transactions/footprint.ts';
 import { TransactionStatus } from '../../common/wire/backend-messages.ts';
 import { unsupported } from '../../common/wire/sql-error.ts';
 import type { SharedSnapshots } from '../coordinator/shared-cuts.ts';
@@ -13,7 +13,7 @@ import type { Settings } from '../session/settings.ts';
 import type { Channels } from '../shards/channels.ts';
 import { IGNORE, type Receiver, type ShardChannel } from '../shards/shard-channel.ts';
 import { characteristicsSql, type Entry, entrySql, History } from './history.ts';
-import { throwIfFailed, type Work } from './work.ts';
+import { importFailed, throwIfFailed, type Work } from './work.ts';
 
 /** A shard on which the transaction is open. */
 export interface Member {
@@ -45,6 +45,8 @@ export class Transaction {
   /** The catalog version of its latest statement. */
   version = 0;
   hasDeferrable = false;
+  /** Its statement can be tried again after a deadlock. */
+  givesWay = false;
   /** Its start time as text, once another shard than the first has needed it. */
   time: string | undefined;
   private readonly channels: Channels;
@@ -161,10 +163,9 @@ export class Transaction {
     const writes = (effects & Effect.writes) !== 0;
     let flags = (work.flags ?? 0) | (known ? RunFlag.inTransaction : 0) | (this.soils ? RunFlag.soils : 0);
     if (this.members.size > 0) flags |= RunFlag.urgent;
+    if (this.givesWay) flags |= RunFlag.givesWay;
     if (this.isolation === 'repeatable read' && !writes) flags |= RunFlag.pastGate;
-    // A native snapshot covers every table, whichever its first statement names.
     const isNative = takesSnapshot && this.isolation === 'serializable';
-    const accesses = isNative ? [...(work.footprint?.accesses ?? []), ...READS_EVERYTHING.accesses] : undefined;
     if (isNative) flags &= ~RunFlag.repeatable;
 
     this.members.set(shard, member);
@@ -174,7 +175,7 @@ export class Transaction {
         version: work.version ?? 0,
         since: work.since ?? 0,
         begins: known ? '' : this.id,
-        footprint: accesses ? { accesses, oneRow: false } : work.footprint,
+        footprint: this.footprintFor(work.footprint, isNative),
         steps: before.length > 0 ? [...before, ...work.steps] : work.steps,
       },
       receiver,
@@ -188,7 +189,7 @@ export class Transaction {
       member.hasSnapshot ||= takesSnapshot;
       member.deferred.length = 0;
     }
-    if (imports.length === 0 || !/snapshot/.test(done.error?.message ?? '')) return done;
+    if (imports.length === 0 || !importFailed(done)) return done;
     this.broken = true;
     return { ...done, error: snapshotLost(shard) };
   }
@@ -209,8 +210,8 @@ export class Transaction {
   }
 
   async rollBackTo(name: string): Promise<void> {
-    if (this.broken) throw retryable('the transaction has been rolled back on one of its shards');
     this.history.rollBackTo(name);
+    if (this.broken) throw retryable('the transaction has been rolled back on one of its shards');
     this.settings.showTransaction(this.history.changes);
     await this.everywhere(`ROLLBACK TO ${quoteName(name)}`);
   }
@@ -237,6 +238,16 @@ export class Transaction {
     const shards = [...this.members.keys()].filter((shard) => shard !== except);
     const dones = await Promise.all(shards.map((shard) => this.run(shard, work, IGNORE)));
     for (const done of dones) throwIfFailed(done);
+  }
+
+  private footprintFor(footprint: Footprint | undefined, takesNativeSnapshot: boolean): Footprint | undefined {
+    // A native snapshot covers every table, whichever its first statement names.
+    if (takesNativeSnapshot) {
+      return { accesses: [...(footprint?.accesses ?? []), ...READS_EVERYTHING.accesses], oneRow: false };
+    }
+    // A statement that takes no snapshot of its own needs no fence, like one that looks at one row.
+    const needsNoFence = footprint && !footprint.oneRow && this.isolation !== 'read committed';
+    return needsNoFence ? { accesses: footprint.accesses, oneRow: true } : footprint;
   }
 
   private importStep(shard: number): Step {

@@ -10,6 +10,8 @@ export interface Work {
   readonly footprint?: Footprint;
   readonly version?: number;
   readonly since?: number;
+  /** Outside a transaction, the id under which its runs on several shards are one party to a deadlock. */
+  readonly party?: string;
   /** It reads no table through the transaction's snapshot, and takes none. */
   readonly withoutSnapshot?: boolean;
 }
@@ -20,6 +22,11 @@ export function flagsFor(effects: Effects): number {
     (effects & Effect.soils ? RunFlag.soils : 0) |
     (effects & Effect.sequences ? RunFlag.sequences : 0)
   );
+}
+
+/** The shard no longer has an exported snapshot. */
+export function importFailed({ error }: Done): boolean {
+  return /^(ImportSnapshot|SetTransactionSnapshot)$/.test(error?.fields.others?.R ?? '');
 }
 
 export function throwIfFailed({ error }: Done): void {

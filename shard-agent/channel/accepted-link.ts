@@ -38,6 +38,10 @@ export class AcceptedLink implements LinkEnd {
     this.link.frame(Frame.hello, 0).text(JSON.stringify(hello)).end();
   }
 
+  get stalled(): boolean {
+    return this.shard?.watch.stalled ?? false;
+  }
+
   reading(): number {
     return this.shard?.transactions.reading() ?? 0;
   }
@@ -88,6 +92,10 @@ export class AcceptedLink implements LinkEnd {
         return this.shard.credentials(call.user);
       case 'cancel':
         return this.shard.cancel(call.cancelKey);
+      case 'drain':
+        return this.shard.drain(call.database);
+      case 'resume':
+        return this.shard.drains.get(call.database)?.end();
     }
   }
 

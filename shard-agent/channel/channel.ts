@@ -10,9 +10,9 @@ import {
   WINDOW,
   writeDone,
 } from '../../common/link/frames.ts';
-import type { Link } from '../../common/link/link.ts';
+import { type Link, linkLost } from '../../common/link/link.ts';
 import { queryStep, ROLLBACK_STEP } from '../../common/link/steps.ts';
-import { retryable } from '../../common/transactions/errors.ts';
+import { cutVoid, retryable } from '../../common/transactions/errors.ts';
 import { failed, type Reply, type SessionRequest } from '../../common/transactions/messages.ts';
 import { TransactionStatus } from '../../common/wire/backend-messages.ts';
 import { SqlError } from '../../common/wire/sql-error.ts';
@@ -40,6 +40,8 @@ export class Channel {
   profile: Profile;
   pooled: Pooled | undefined;
   inTransaction = false;
+  /** As its latest run said. */
+  givesWay = false;
   /** Why the transaction's backend went away. */
   loss: SqlError | undefined;
   sequenceBackend: Pooled | undefined;
@@ -67,6 +69,7 @@ export class Channel {
       run: (statements) => this.runOnBackend(statements.map(({ text, values }) => queryStep(text, values))),
       takeSnapshot: () => this.startStaged(),
       interrupt: (error) => this.interrupt(error),
+      givesWay: () => this.givesWay,
     });
   }
 
@@ -107,7 +110,7 @@ export class Channel {
 
   close(): void {
     this.closed = true;
-    this.queue.length = 0;
+    for (const queued of this.queue.splice(0)) if ('request' in queued) queued.settle(Promise.reject(linkLost()));
     this.pooled?.backend.setPaused(false);
     this.cancel();
     this.advance();
@@ -156,6 +159,7 @@ export class Channel {
     try {
       backend.setPaused(false);
       await backend.run(steps);
+      if (backend.skippedStandby) await this.shard.store.awaitStandby();
     } finally {
       this.busy--;
       this.advance();
@@ -208,6 +212,7 @@ export class Channel {
       next.settle(this.answer(next.request));
       return;
     }
+    this.givesWay = (next.flags & RunFlag.givesWay) !== 0;
     this.execution = new Execution(this, next);
     if (next === this.cancelledEarly) this.cancel();
     else if (next.flags & RunFlag.staged) this.advance();
@@ -218,6 +223,8 @@ export class Channel {
     this.busy++;
     try {
       if (request.kind === 'catalog-change') return await this.shard.announce(this, request);
+      // Its router disarms a cut only when that has failed.
+      if (request.request.kind === 'disarm') this.execution?.interrupt(cutVoid());
       if (request.request.kind === 'check') return await this.checkDeferred(request.request);
       return await this.session.handle(request.request);
     } finally {

@@ -1,11 +1,12 @@
 import { type Done, type Run, RunFlag, type Step, Verdict } from '../../common/link/frames.ts';
 import { ROLLBACK_STEP, silentStep } from '../../common/link/steps.ts';
+import { namedTable } from '../../common/link/table-ids.ts';
 import { outcomeUnknown, overtaken, retryable } from '../../common/transactions/errors.ts';
-import { isWrite } from '../../common/transactions/footprint.ts';
+import { type Access, isWrite } from '../../common/transactions/footprint.ts';
 import { TransactionStatus } from '../../common/wire/backend-messages.ts';
 import { type SqlError, toSqlError } from '../../common/wire/sql-error.ts';
 import { FREE_PASS, type Pass } from '../gate/parties.ts';
-import type { Listener } from '../pool/backend.ts';
+import type { Backend, Listener } from '../pool/backend.ts';
 import type { Claim, Pooled } from '../pool/pool.ts';
 import type { Channel } from './channel.ts';
 
@@ -13,6 +14,11 @@ const QUERY_CANCELED = '57014';
 /** PostgreSQL ignores a cancel that reaches a backend before its statement does. */
 const CANCEL_AGAIN_MS = 100;
 const DISCARD_SEQUENCES = silentStep('DISCARD SEQUENCES');
+/** A drain lets these pass, since they may already hold locks on another shard. */
+const PAST_DRAIN = RunFlag.urgent | RunFlag.givesWay | RunFlag.locksLate;
+
+/** Only a function reaches tables that are not named, and it may take a new snapshot at any time. */
+const isNamed = (access: Access): boolean => namedTable(access) !== null;
 
 /**
  * One run, from its arrival to its `Done`: through the gate, to a backend, past the catalog check, to PostgreSQL.
@@ -37,6 +43,16 @@ export class Execution implements Listener {
   constructor(channel: Channel, run: Run) {
     this.channel = channel;
     this.run = run;
+  }
+
+  /** It holds a fence up only because it cannot say that it has taken its one snapshot. */
+  get needsFence(): boolean {
+    return this.unanswered && this.pass.fenced && this.run.footprint?.accesses.every(isNamed) === true;
+  }
+
+  /** Nothing before it has run in its transaction on this shard. */
+  get isFirst(): boolean {
+    return !this.has(RunFlag.inTransaction);
   }
 
   start(): void {
@@ -94,7 +110,23 @@ export class Execution implements Listener {
       failure = overtaken();
       if (!this.has(RunFlag.repeatable) || backend.status === TransactionStatus.failed) this.verdict = Verdict.ran;
     }
-    this.end(failure);
+    if (!failure && this.mayHaveSkippedStandby(backend)) this.endOnceDurable();
+    else this.end(failure);
+  }
+
+  /** A cancel that reaches a commit ends only its wait for the standby, and PostgreSQL then reports a success. */
+  private mayHaveSkippedStandby({ status, skippedStandby }: Backend): boolean {
+    const mayWrite = !this.has(RunFlag.repeatable | RunFlag.locksLate);
+    return skippedStandby || (this.interruption !== undefined && status === TransactionStatus.idle && mayWrite);
+  }
+
+  private endOnceDurable(): void {
+    const { store, id } = this.channel.shard;
+    this.stage = 'over';
+    store.awaitStandby().then(
+      () => this.end(undefined),
+      () => this.end(outcomeUnknown(id)),
+    );
   }
 
   private has(flag: number): boolean {
@@ -127,12 +159,20 @@ export class Execution implements Listener {
     return true;
   }
 
+  private awaitsDrain(): boolean {
+    const { shard, profile } = this.channel;
+    if (this.run.begins === '' || this.has(PAST_DRAIN)) return false;
+    const drain = shard.drains.get(profile.identity.database);
+    void drain?.over.then(() => this.attempt(this.enter));
+    return drain !== undefined;
+  }
+
   private enter(): void {
     const { channel, run } = this;
     if (this.has(RunFlag.inTransaction) && !channel.inTransaction) {
       throw channel.loss ?? retryable(`the transaction was lost with its connection to shard ${channel.shard.id}`);
     }
-    if (this.awaitsCatalog(this.enter)) return;
+    if (this.awaitsCatalog(this.enter) || this.awaitsDrain()) return;
     if (run.begins !== '') channel.begin(run.begins);
     if (this.has(RunFlag.commit)) this.pass = channel.session.localCommit();
     else if (run.footprint && !this.has(RunFlag.pastGate)) this.pass = channel.session.statement(run.footprint);
@@ -237,7 +277,8 @@ export class Execution implements Listener {
     this.stage = 'over';
     if (this.claim) channel.shard.pool.withdraw(this.claim);
     const isOpen = (channel.pooled?.backend.status ?? TransactionStatus.idle) !== TransactionStatus.idle;
-    const leftOpen = isOpen && (!channel.inTransaction || this.has(RunFlag.ends));
+    // A first run that fails may not have got as far as the transaction's savepoints, and leaves nothing to keep.
+    const leftOpen = isOpen && (!channel.inTransaction || this.has(RunFlag.ends) || (this.isFirst && !!error));
     if (this.cancelling || leftOpen) void this.cleanUp(leftOpen).then(() => this.report(error));
     else this.report(error);
   }

@@ -13,7 +13,9 @@ import { Pool } from '../pool/pool.ts';
 import { SnapshotExporter } from '../pool/snapshot-exporter.ts';
 import { Superuser } from '../pool/superuser.ts';
 import type { Channel } from './channel.ts';
+import { Drain, transactionsEnded } from './drain.ts';
 import { tableMoved } from './execution.ts';
+import { Watch } from './watch.ts';
 
 /** For supervision, commits, recovery and exported snapshots. */
 const RESERVED_CONNECTIONS = 36;
@@ -32,6 +34,10 @@ export class ServingShard {
   readonly pool: Pool;
   readonly transactions: ShardTransactions;
   readonly channels = new Set<Channel>();
+  readonly store: PostgresStore;
+  readonly watch: Watch;
+  /** By database. */
+  readonly drains = new Map<string, Drain>();
   private readonly options: DataPathOptions;
   private readonly superuser: Superuser;
   private readonly catalogs = new Map<string, CatalogVersion>();
@@ -44,10 +50,12 @@ export class ServingShard {
     this.options = options;
     this.pool = new Pool(join(socketDir, `.s.PGSQL.${postgresPort}`), maxConnections - RESERVED_CONNECTIONS);
     this.superuser = new Superuser(socketDir, postgresPort);
+    this.store = new PostgresStore(this.superuser.query, STATE_DATABASE);
+    this.watch = new Watch(this.superuser.query, STATE_DATABASE, this.channels);
     this.transactions = new ShardTransactions({
       shard: shardId,
       time: systemTime,
-      store: new PostgresStore(this.superuser.query, STATE_DATABASE),
+      store: this.store,
       shards: () => topology().shards.map(({ id }) => id),
       ask: (shard, request) => this.peer(shard).call<Reply>({ kind: 'transactions', request }),
       exportSnapshot: (database) => this.exporter(database).export(),
@@ -72,6 +80,15 @@ export class ServingShard {
     for (const channel of this.channels) if (channel.profile.identity.cancelKey === cancelKey) channel.cancel();
   }
 
+  drain(database: string): Promise<void> {
+    if (!this.drains.has(database)) {
+      const drain = new Drain();
+      this.drains.set(database, drain);
+      void drain.over.then(() => this.drains.delete(database));
+    }
+    return transactionsEnded(this.channelsIn(database));
+  }
+
   /**
    * Holds new statements until the change has ended. Those that were planned before it, and now wait for its table
    * locks, would go on to look for rows where they no longer are, so they are sent back.
@@ -81,11 +98,9 @@ export class ServingShard {
     const { database } = changer.profile.identity;
     catalog.announce(change);
     if (change.logins) void catalog.learn().then(this.renewPool, this.renewPool);
-    const waiting = [...this.channels]
-      .filter(({ profile }) => profile.identity.database === database)
-      .flatMap(({ execution }) =>
-        execution?.unanswered && isMovedBy(change, execution.run.footprint) ? [execution] : [],
-      );
+    const waiting = this.channelsIn(database).flatMap(({ execution }) =>
+      execution?.unanswered && isMovedBy(change, execution.run.footprint) ? [execution] : [],
+    );
     for (const execution of waiting) execution.interrupt(tableMoved(), Verdict.stale);
     const deadline = performance.now() + EVICTION_LIMIT_MS;
     while (waiting.some(({ unanswered }) => unanswered)) {
@@ -96,12 +111,17 @@ export class ServingShard {
 
   close(): void {
     this.transactions.suspend();
+    this.watch.close();
     this.pool.close();
     this.superuser.close();
     for (const part of [...this.exporters.values(), ...this.peers.values()]) part.close();
   }
 
   private readonly renewPool = (): void => this.pool.renew();
+
+  private channelsIn(database: string): Channel[] {
+    return [...this.channels].filter(({ profile }) => profile.identity.database === database);
+  }
 
   private exporter(database: string): SnapshotExporter {
     const exporter = this.exporters.get(database) ?? new SnapshotExporter(() => this.superuser.connect(database));

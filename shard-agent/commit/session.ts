@@ -21,6 +21,8 @@ export interface SessionPorts {
   takeSnapshot(): Promise<void>;
   /** Makes the running statement fail with this error, unless it finishes first. */
   interrupt(error: SqlError): void;
+  /** Whether the running statement should be a deadlock's victim before any other. */
+  givesWay?(): boolean;
 }
 
 export interface Serving {
@@ -65,6 +67,7 @@ export class Session implements Owner {
       term,
       refusedUpTo: lead.refusedUpTo,
       rounds: 0,
+      givesWay: () => ports.givesWay?.() ?? false,
       backend: () => ({ pid: ports.pid(), run: (statements) => ports.run(statements) }),
       interrupt: (error) => ports.interrupt(error),
       rollBack: () => void this.#inTurn(() => (this.#transaction === transaction ? this.#abort() : DONE)),

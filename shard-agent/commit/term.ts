@@ -33,6 +33,7 @@ export interface OpenTransaction {
   refusedUpTo: number;
   /** How many of the deadlock detector's rounds it has been open for. */
   rounds: number;
+  givesWay(): boolean;
   backend(): ClientBackend;
   interrupt(error: SqlError): void;
   /** Lets go of its locks without waiting for its router. */

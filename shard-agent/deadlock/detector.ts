@@ -44,7 +44,9 @@ export class DeadlockDetector {
       return (before.get(holder) === after.get(holder) && after.get(holder)) || backendParty(shard, holder);
     };
     const edges = waits.map(({ pid, holder, since }): WaitEdge => {
-      return { waiter: party(pid), holder: party(holder), shard, since, at: 'lock' };
+      const waiter = party(pid);
+      const givesWay = this.#term.open.get(waiter)?.givesWay();
+      return { waiter, holder: party(holder), shard, since, at: 'lock', givesWay };
     });
     // The gate's other waits are for fences, and end at their deadlines.
     for (const { owner, awaited, arrival } of this.#term.gate.held) {
@@ -89,7 +91,7 @@ export class DeadlockDetector {
   #fail(victim: TransactionId): void {
     const { gate, open } = this.#term;
     const error = new SqlError('40P01', 'deadlock detected', {
-      detail: 'Transactions on several shards were waiting for each other, and this one was the youngest.',
+      detail: 'Transactions on several shards were waiting for each other, and this one was chosen to fail.',
     });
     const held = [...gate.held].find((passage) => passage.owner.transactionId === victim);
     if (held) gate.fail(held, error);

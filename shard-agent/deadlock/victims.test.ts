@@ -24,6 +24,11 @@ test.for([
   expect(chooseVictims(edges(graph).reverse())).toEqual(victims);
 });
 
+test('one that gives way is the victim, however old', () => {
+  const cycle = edges('1>2@0 2>1@1').map((edge) => ({ ...edge, givesWay: edge.waiter === '1' }));
+  expect(chooseVictims(cycle)).toEqual(['1']);
+});
+
 test('a long queue behind a deadlock adds no victim', () => {
   const queue = Array.from({ length: 20_000 }, (_, place) => `${place + 3}>${place + 2}@0`);
   expect(chooseVictims(edges(`1>2@0 2>1@1 ${queue.join(' ')}`))).toEqual(['2']);

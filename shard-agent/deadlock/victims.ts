@@ -11,14 +11,17 @@ function isTransaction(party: string): boolean {
 }
 
 /**
- * The transactions to fail so that no cycle is left. Every shard that sees the same cycles picks the same ones. A
- * knot made only of one shard's locks is left to that shard's PostgreSQL, which would otherwise add a second victim.
+ * The transactions to fail so that no cycle is left: those that give way, and then the youngest. Every shard that sees
+ * the same cycles picks the same ones. A knot made only of one shard's locks is left to that shard's PostgreSQL, which
+ * would otherwise add a second victim.
  */
 export function chooseVictims(edges: readonly WaitEdge[]): TransactionId[] {
   const victims: TransactionId[] = [];
   let left = withoutDeadEnds(edges);
   const suspects = [...new Set(left.map((edge) => edge.waiter))].filter(isTransaction);
-  for (const suspect of suspects.sort((a, b) => (isYounger(a, b) ? -1 : 1))) {
+  const willing = new Set(left.filter((edge) => edge.givesWay).map((edge) => edge.waiter));
+  suspects.sort((a, b) => Number(willing.has(b)) - Number(willing.has(a)) || (isYounger(a, b) ? -1 : 1));
+  for (const suspect of suspects) {
     const ahead = reachable(suspect, left, 'waiter', 'holder');
     if (!ahead.has(suspect)) continue;
     const behind = reachable(suspect, left, 'holder', 'waiter');

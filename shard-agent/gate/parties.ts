@@ -17,6 +17,8 @@ export interface Owner {
 export interface Pass {
   /** If set, nothing may be sent to PostgreSQL until `wait` calls back. */
   readonly held: boolean;
+  /** Some commit is a fence until this has been answered. */
+  readonly fenced: boolean;
   wait(release: Release): void;
   /** Reports that its snapshots are fixed. False means that its result is void and must not reach the client. */
   answered(): boolean;
@@ -30,7 +32,13 @@ export interface PassEvents {
 }
 
 /** The pass of work that neither waits nor can make others wait. */
-export const FREE_PASS: Pass = { held: false, wait: (release) => release(), answered: () => true, end: () => {} };
+export const FREE_PASS: Pass = {
+  held: false,
+  fenced: false,
+  wait: (release) => release(),
+  answered: () => true,
+  end: () => {},
+};
 
 export class Passage implements Pass {
   held = false;
@@ -69,6 +77,10 @@ export class Passage implements Pass {
     this.arrival = arrival;
     this.unanswered = reads;
     this.committing = commits;
+  }
+
+  get fenced(): boolean {
+    return (this.fences?.size ?? 0) > 0;
   }
 
   wait(release: Release): void {

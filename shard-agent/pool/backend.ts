@@ -1,11 +1,12 @@
 import { connect, type Socket } from 'node:net';
 import { Action, type Step } from '../../common/link/frames.ts';
 import { STARTED_SIGNAL } from '../../common/link/steps.ts';
+import { retryable } from '../../common/transactions/errors.ts';
 import { Backend as Message, readError, TransactionStatus } from '../../common/wire/backend-messages.ts';
 import { Framer, LARGEST_MESSAGE } from '../../common/wire/framer.ts';
 import { Frontend, Opening, Target } from '../../common/wire/frontend-messages.ts';
 import { HEADER_SIZE, messageEnd, Reader } from '../../common/wire/reader.ts';
-import { SqlError } from '../../common/wire/sql-error.ts';
+import type { SqlError } from '../../common/wire/sql-error.ts';
 import { Writer } from '../../common/wire/writer.ts';
 import { PreparedStatements } from './prepared-statements.ts';
 
@@ -36,6 +37,9 @@ export interface RequestOptions {
   readonly copyIn?: boolean;
 }
 
+/** A client would take these SQLSTATEs for the end of its own connection. */
+const SERVER_GONE = /^57P0[12]$/;
+
 /** Shared by all backends, since each request is written and taken in one go. */
 const out = new Writer(64 * 1024);
 
@@ -47,6 +51,8 @@ export class Backend {
   alive = true;
   /** PostgreSQL reported a changed setting during the last request. */
   settingsChanged = false;
+  /** A cancel cut the last request's wait for the standby short, so its commit may be on this server alone. */
+  skippedStandby = false;
   /** Hears notifications and the loss of the connection between requests. */
   idleListener: Listener | undefined;
   private readonly socket: Socket;
@@ -91,7 +97,7 @@ export class Backend {
     this.binding = this.next(-1, Action.bind);
     this.executing = this.next(-1, Action.execute);
     this.copying = options.copyIn === true;
-    this.settingsChanged = false;
+    this.settingsChanged = this.skippedStandby = false;
     for (const name of this.statements.evicted.splice(0)) {
       out.begin(Frontend.close).byte(Target.statement).cstring(name).end();
     }
@@ -145,7 +151,8 @@ export class Backend {
     if (!this.listener) this.socket.write(out.begin(Frontend.terminate).end().take());
     this.socket.destroy();
     this.status = TransactionStatus.idle;
-    const error = this.error?.with({ severity: 'ERROR' }) ?? backendLost();
+    const isOwnFault = this.error && !SERVER_GONE.test(this.error.code);
+    const error = isOwnFault ? this.error?.with({ severity: 'ERROR' }) : backendLost(this.error);
     if (this.listener) this.finish(error);
     else this.idleListener?.finished(error);
   }
@@ -236,9 +243,7 @@ export class Backend {
         this.endCopy('the statement failed');
         return false;
       case Message.notice:
-        if (readError(Reader.body(messages, at)).code !== STARTED_SIGNAL) return true;
-        this.listener?.answering?.();
-        return false;
+        return this.passesOnNotice(readError(Reader.body(messages, at)));
       case Message.notification:
         this.idleListener?.output(messages, at, messageEnd(messages, at));
         return false;
@@ -256,6 +261,14 @@ export class Backend {
     }
   }
 
+  private passesOnNotice({ code, fields }: SqlError): boolean {
+    if (code === STARTED_SIGNAL) this.listener?.answering?.();
+    else if (fields.others?.R === 'SyncRepWaitForLSN') this.skippedStandby = true;
+    // PostgreSQL warns its backends' clients when it is about to go down.
+    else return !SERVER_GONE.test(code);
+    return false;
+  }
+
   private finish(error: SqlError | undefined): void {
     const { listener } = this;
     this.listener = this.error = undefined;
@@ -265,6 +278,6 @@ export class Backend {
   }
 }
 
-function backendLost(): SqlError {
-  return new SqlError('08006', "the connection to a shard's PostgreSQL was lost");
+function backendLost(cause?: SqlError): SqlError {
+  return retryable("the connection to a shard's PostgreSQL was lost").with({ detail: cause?.message });
 }
