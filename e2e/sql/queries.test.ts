@@ -102,6 +102,7 @@ describe('several shards', () => {
     "SELECT van, 'tranche_input0' FROM vans ORDER BY van LIMIT 1",
     "SELECT count(*) FROM vans WHERE 'vans'::regclass::text = 'vans'",
     'SELECT count(*) FROM trips TABLESAMPLE BERNOULLI (100)',
+    'SELECT * FROM by_stage AS b (s) JOIN trips t ON t.stage = b.s WHERE t.trip = 7',
     'TABLE gauges ORDER BY at',
     'SELECT van FROM vans WHERE depot = 2 FOR UPDATE',
   ]);
@@ -129,7 +130,6 @@ test.each([
   ['DO $$ BEGIN PERFORM 1 FROM mileage; END $$', /DO block uses the sharded table/],
   ["DO $$ BEGIN EXECUTE 'SELECT 1'; END $$", /dynamic SQL/],
   ["SELECT query_to_xml('TABLE vans', true, true, '')", /dynamic SQL/],
-  ['SELECT * FROM by_stage', /view "by_stage" combines rows of several shards/],
   ['SELECT count(*) FROM fresh_tolls', /current time/],
   ['SELECT van FROM vans ORDER BY van LIMIT 1 FOR UPDATE', /locking rows/],
   ["SELECT van FROM vans WHERE ctid = '(0,1)'", /ctid/],

@@ -154,6 +154,12 @@ describe('DDL', () => {
     expect(await rows('SELECT count(*) FROM t')).toEqual([['20']]);
     await other.rows('DROP TABLE t');
     expect(await other.rows('SELECT count(*) FROM t')).toEqual([['20']]);
+    for (const end of ['COMMIT', 'ROLLBACK']) {
+      await other.rows('BEGIN; CREATE TEMP TABLE t () ON COMMIT DROP');
+      expect(await other.rows('SELECT count(*) FROM t')).toEqual([['0']]);
+      await other.rows(end);
+      expect(await other.rows('SELECT count(*) FROM t')).toEqual([['20']]);
+    }
     await other.client.end();
   });
 
@@ -200,9 +206,11 @@ describe('DDL', () => {
       "INSERT INTO t SELECT n, 'ab'::text || n % 2, 's' FROM generate_series(1, 20) n",
       'CREATE ROLE reader; GRANT reader TO app; GRANT USAGE ON SCHEMA public TO reader; GRANT SELECT (id, tenant) ON t TO reader',
       "ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON t USING (tenant = current_setting('my.tenant'))",
+      'CREATE VIEW everyones AS SELECT count(*) FROM t; GRANT SELECT ON everyones TO reader',
       "SET ROLE reader; SET my.tenant = 'ab1'",
     );
     expect(await rows('SELECT count(*), max(id) FROM t')).toEqual([['10', '19']]);
+    await twins.refused('SELECT * FROM everyones', /another role's rights/);
     expect(await twins.subject.run('SELECT max(secret) FROM t')).toMatchObject({ error: '42501' });
     expect(await twins.subject.run("SELECT create_reference_table('t')")).toMatchObject({ error: '42501' });
     await run('RESET ROLE', 'DROP OWNED BY reader; DROP ROLE reader');

@@ -27,6 +27,8 @@ export interface Relation {
   readonly slices: readonly Slice[];
   /** The query of a view or materialized view. */
   readonly definition: string | null;
+  /** It is a view whose query may be put in its place, since that changes neither rights nor row security. */
+  readonly readsAsCaller: boolean;
   readonly uniqueKeys: readonly (readonly string[])[];
   /** The expressions of its row security policies. */
   readonly policies: readonly string[];

@@ -119,6 +119,7 @@ export class Preparer {
   /** The session has changed what it sees of the schema, or has undone a change. */
   schemaChanged(): void {
     this.scope = undefined;
+    this.privateTo = this.connection.transaction;
     this.revision = -1;
   }
 
@@ -155,7 +156,8 @@ export class Preparer {
       if (scope && scope.catalog.version <= answers.version) scope.stale = true;
       scope = new Scope(new CatalogView(answers), shard, inSnapshot);
       this.scope = scope;
-      this.privateTo = inSnapshot || transaction?.schemaChange ? transaction : undefined;
+      this.privateTo =
+        inSnapshot || transaction?.schemaChange || transaction === this.privateTo ? transaction : undefined;
       if (!inSnapshot && !this.isPrivate()) this.cache.scopes.set(this.key, scope);
     }
     scope.catalog.learn(questions, answers);

@@ -71,6 +71,7 @@ async function changeSchema(attempt: Attempt, plan: SchemaPlan, transaction: Tra
     return { tag: relay.tag };
   }
 
+  const mayHaveDropped = transaction.schemaChange !== undefined && !attempt.prepared.scope.catalog.distributed;
   const change = { moved: [], converted: false, logins: false, ...transaction.schemaChange };
   change.moved = [...change.moved, ...plan.moved.map(tableId)];
   change.logins ||= plan.logins;
@@ -84,10 +85,10 @@ async function changeSchema(attempt: Attempt, plan: SchemaPlan, transaction: Tra
   for (const note of notes) {
     const request = requestOf(note, connection.settings);
     const name = request && (await convert(attempt, request));
-    // Nobody else can have planned with a table that this transaction has just created.
-    if (name === undefined || note.convert === undefined) continue;
+    // Nobody else can have planned with a new table, unless with one of its name that this transaction dropped.
+    if (name === undefined || (note.convert === undefined && !mayHaveDropped)) continue;
     change.moved = [...change.moved, tableId(name)];
-    change.converted = true;
+    change.converted ||= note.convert !== undefined;
   }
   await attempt.one(HOME_SHARD, [silentStep('SELECT tranche.check_schema(false)')], IGNORE, terms);
   return { tag: relay.tag };

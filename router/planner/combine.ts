@@ -1,13 +1,15 @@
-import type { Node, RangeVar, SelectStmt } from '@pgsql/types';
+import type { A_Expr, Node, RangeVar, SelectStmt } from '@pgsql/types';
+import { KEY_TYPE_OIDS } from '../../common/keys/key-type.ts';
 import { unsupported } from '../../common/wire/sql-error.ts';
 import type { CatalogView } from '../catalog/catalog-view.ts';
 import type { Findings } from './analysis/findings.ts';
+import type { Columns } from './analysis/levels.ts';
 import { analyze } from './analysis/queries.ts';
 import { Effect } from './effects.ts';
 import type { CombinePlan, Input, Spread } from './plan.ts';
 import { HOME_ONLY, reachOf, spreadOf } from './reach.ts';
 import { splitSelect } from './split-select.ts';
-import { contains, deparse, parseSelect, relationName, rewrite } from './syntax.ts';
+import { columnRef, compose, contains, deparse, parseSelect, relationName, rewrite } from './syntax.ts';
 
 const MAX_INPUTS = 200;
 const SELECT_ALL = parseSelect('SELECT *');
@@ -16,6 +18,21 @@ function cteNames({ withClause }: SelectStmt): string[] {
   return (withClause?.ctes ?? []).map((node) =>
     'CommonTableExpr' in node ? (node.CommonTableExpr.ctename ?? '') : '',
   );
+}
+
+/** What the whole statement shows about the rows of one table that can matter. */
+function knownFilter(uses: readonly Columns[] | undefined): Node | undefined {
+  const conditions = (uses?.length === 1 ? (uses[0]?.outputs ?? []) : []).flatMap(({ name, value }): Node[] => {
+    const choices = value.family === null ? undefined : value.choices();
+    const [first] = choices ?? [];
+    // A char(n) constant ignores trailing spaces only for the column that it was compared with.
+    if (!choices || !first || name === undefined || choices.some(({ typeOid }) => typeOid === KEY_TYPE_OIDS.bpchar))
+      return [];
+    if (first.spread) return [compose('$1 = ANY ($2)', columnRef(name), first.node)];
+    const { A_Expr } = compose('$1 IN (0)', columnRef(name)) as { A_Expr: A_Expr };
+    return [{ A_Expr: { ...A_Expr, rexpr: { List: { items: choices.map(({ node }) => node) } } } }];
+  });
+  return conditions.length > 1 ? { BoolExpr: { boolop: 'AND_EXPR', args: conditions } } : conditions[0];
 }
 
 /**
@@ -27,9 +44,13 @@ class Distributor {
 
   /** `marker` occurs nowhere in the statement. */
   constructor(
-    private readonly catalog: CatalogView,
+    private readonly statement: Findings,
     private readonly marker: string,
   ) {}
+
+  private get catalog(): CatalogView {
+    return this.statement.catalog;
+  }
 
   /** `ctes` are the names that enclosing queries define. */
   select(select: SelectStmt, ctes: readonly string[]): SelectStmt {
@@ -52,7 +73,7 @@ class Distributor {
   }
 
   private spread(findings: Findings, drivers = findings.drivers): Spread | undefined {
-    if (findings.has(Effect.writes | Effect.pins)) return undefined;
+    if (findings.has(Effect.writes | Effect.pins | Effect.sequences)) return undefined;
     if (findings.ofKind('sharded').length > 0) return spreadOf(findings, drivers);
     return findings.has(Effect.volatile) ? undefined : HOME_ONLY;
   }
@@ -101,13 +122,20 @@ class Distributor {
     const relation = this.catalog.relation(relationName(range));
     if (!relation || relation.kind === 'system') return item;
     const plain = { RangeVar: { ...range, alias: undefined } };
-    const select = { ...SELECT_ALL, fromClause: [rewrite(item, (node) => (node === name ? plain : undefined))] };
+    const fromClause = [rewrite(item, (node) => (node === name ? plain : undefined))];
+    const select = { ...SELECT_ALL, fromClause, whereClause: knownFilter(this.statement.ranges.get(range)) };
     const findings = analyze({ SelectStmt: select }, this.catalog);
     const spread = findings.ofKind('sharded').length > 0 ? spreadOf(findings) : HOME_ONLY;
+    if (!spread && relation.readsAsCaller) {
+      const subquery = { SelectStmt: this.select(parseSelect(relation.definition ?? ''), []) };
+      const given = range.alias?.colnames ?? [];
+      const colnames = relation.columns.map(({ name: sval }, index) => given[index] ?? { String: { sval } });
+      return { RangeSubselect: { subquery, alias: { aliasname: range.alias?.aliasname ?? relname, colnames } } };
+    }
     if (!spread) {
       throw unsupported(
-        `${relation.kind === 'view' ? 'view' : 'row security on'} "${relname}" combines rows of several shards, which is not supported here`,
-        'Write its query in the statement itself, or restrict it to one shard key.',
+        `${relation.kind === 'view' ? 'view' : 'row security on'} "${relname}" combines rows of several shards with another role's rights, which is not supported`,
+        'Restrict the statement to one shard key, or make the view security_invoker.',
       );
     }
     const { RangeVar } = this.input(select, spread, relname);
@@ -135,9 +163,8 @@ export function planCombine(select: SelectStmt, findings: Findings): CombinePlan
       'Restrict the statement to one shard key, or split it into several statements of one transaction.',
     );
   }
-  const { catalog } = findings;
   const marker = unusedName(JSON.stringify(select));
-  const distributor = new Distributor(catalog, marker);
+  const distributor = new Distributor(findings, marker);
   const final = { SelectStmt: distributor.select(select, []) };
   const pieces = deparse(final).split(new RegExp(`\\b${marker}(\\d+)\\b`));
   return {

@@ -160,6 +160,7 @@ export class CodeWalk {
     for (const { kind, uses, usedByWrites } of relations) {
       if (kind === 'sharded') throw this.refusal(`uses the sharded table "${word}"`);
       if (kind === 'reference' && writing) throw this.refusal(`may write to the reference table "${word}"`);
+      if (kind === 'system' && writing && word === 'pg_settings') this.sessionChange();
       if (kind === 'standard' || kind === 'system') this.effects |= Effect.home;
       if (kind !== 'system') this.effects |= Effect.opaque;
       this.words(uses, writing);

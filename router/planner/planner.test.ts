@@ -59,6 +59,10 @@ test.each([
     ['SELECT a AS c1, sum(b * 1) AS c2, count(b) AS c3 FROM parent WHERE b > 0 GROUP BY 1'],
   ],
   ['SELECT k FROM parent ORDER BY a DESC LIMIT 3', ['SELECT k AS c1, a AS c2 FROM parent ORDER BY a DESC LIMIT 3']],
+  [
+    'SELECT * FROM parent JOIN plain USING (a) WHERE a IN (1, 2) AND parent.k = $1',
+    ['SELECT * FROM parent WHERE k IN ($1) AND a IN (1, 2)', 'SELECT * FROM plain WHERE a IN (1, 2)'],
+  ],
   ['SELECT count(DISTINCT a) FROM parent', ['SELECT a AS c1 FROM parent']],
   [
     'SELECT (SELECT max(a) FROM parent), (SELECT count(*) FROM plain)',

@@ -129,7 +129,11 @@ export function plan(
   parameterCount: number,
 ): CatalogPlan {
   try {
-    return planNode(node, { scanned, catalog, slots: literalSlots(node, scanned), mode, parameterCount });
+    const made = planNode(node, { scanned, catalog, slots: literalSlots(node, scanned), mode, parameterCount });
+    // The router would not learn of the setting, which would stay on a backend that other clients share.
+    if (made.kind !== 'set-config' && effectsOf(made) & Effect.setsConfig)
+      throw unsupported('set_config needs a statement of its own');
+    return made;
   } catch (error) {
     throw error instanceof RangeError ? tooComplex() : error;
   }

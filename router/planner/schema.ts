@@ -86,9 +86,24 @@ export function planSelectInto({ intoClause, ...select }: SelectStmt, subject: S
   return planTableAs({ query: { SelectStmt: select }, into: intoClause, objtype: 'OBJECT_TABLE' }, undefined, subject);
 }
 
+function setsDefault(node: Node): boolean {
+  if (!('AlterTableCmd' in node)) return false;
+  const { subtype, def } = node.AlterTableCmd;
+  return (
+    subtype === 'AT_AddIdentity' || (subtype === 'AT_ColumnDefault' && contains(def, (inner) => 'FuncCall' in inner))
+  );
+}
+
 function movedNames(node: Node, { catalog }: Subject): string[] {
   const nameOf = (range: RangeVar | undefined): string[] => (range?.relname === undefined ? [] : [range.relname]);
   if (!catalog.distributed) return [];
+  // A write that was planned without the new default or trigger would let each shard or copy go its own way.
+  const altered = 'AlterTableStmt' in node && contains(node, setsDefault) ? node.AlterTableStmt.relation : undefined;
+  const range = 'CreateTrigStmt' in node ? node.CreateTrigStmt.relation : altered;
+  if (range) {
+    const kind = catalog.relation(relationName(range))?.kind;
+    return kind === 'sharded' || kind === 'reference' ? nameOf(range) : [];
+  }
   if ('ViewStmt' in node) return node.ViewStmt.replace ? nameOf(node.ViewStmt.view) : [];
   if ('AlterObjectSchemaStmt' in node) return nameOf(node.AlterObjectSchemaStmt.relation);
   if ('RenameStmt' in node && /^OBJECT_(TABLE|VIEW)$/.test(node.RenameStmt.renameType ?? '')) {

@@ -86,6 +86,10 @@ BEGIN
       SELECT json_build_object('low', low::text, 'high', high::text, 'shard', shard_id)
       FROM tranche.slice_map s WHERE s.collocation = d.collocation ORDER BY low),
     'definition', CASE WHEN c.relkind IN ('v', 'm') AND found_kind <> 'system' THEN pg_get_viewdef(c.oid) END,
+    'readsAsCaller', c.relkind = 'v' AND has_table_privilege(c.oid, 'SELECT') AND (
+      SELECT (pg_get_userbyid(c.relowner) = current_user OR coalesce(bool_or(option_value::boolean) FILTER (WHERE option_name = 'security_invoker'), false))
+        AND bool_or(option_value::boolean) FILTER (WHERE option_name = 'security_barrier') IS NOT TRUE
+      FROM pg_options_to_table(CASE WHEN c.relkind = 'v' THEN c.reloptions END)),
     'uniqueKeys', ARRAY(
       SELECT to_json(tranche.column_names(c.oid, (indkey::smallint[])[0:indnkeyatts - 1])) FROM pg_index
       WHERE indrelid = c.oid AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL),

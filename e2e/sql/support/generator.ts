@@ -17,6 +17,7 @@ RESET ALL;
 CREATE TABLE plain (k integer, a integer, b integer);
 CREATE VIEW families AS SELECT p.k, c.a, p.b FROM parent p LEFT JOIN child c ON c.k = p.k;
 CREATE VIEW totals AS SELECT k, count(*)::integer AS a, max(a) AS b FROM child GROUP BY k;
+CREATE VIEW bands AS SELECT a AS k, count(*) AS a, min(k) AS b FROM stranger GROUP BY a;
 INSERT INTO parent SELECT n, nullif(n * 7 % 9, 3), nullif(n % 4, 0) FROM generate_series(0, 9) n;
 INSERT INTO child SELECT n * 5 % 12, nullif(n % 7, 2), nullif(n * 3 % 5, 1) FROM generate_series(0, 17) n;
 INSERT INTO stranger SELECT n % 8 + 2, nullif(n * 3 % 10, 6), n % 3 FROM generate_series(0, 11) n;
@@ -132,7 +133,7 @@ export class Generator {
   private select(
     depth: number,
     outer: readonly string[],
-    tables = [...TABLES, 'parent', 'child', 'families', 'totals'],
+    tables = [...TABLES, 'parent', 'child', 'families', 'totals', 'bands'],
   ): string {
     if (depth > 0 && this.chance(10)) {
       return `(${this.select(depth - 1, outer)}) ${this.pick(['UNION', 'UNION ALL', 'EXCEPT', 'INTERSECT'])} (${this.select(0, outer)})`;

@@ -1,4 +1,4 @@
-import type { ColumnRef, Node, SelectStmt } from '@pgsql/types';
+import type { ColumnRef, Node, RangeVar, SelectStmt } from '@pgsql/types';
 import type { CatalogView } from '../../catalog/catalog-view.ts';
 import type { Relation } from '../../catalog/facts.ts';
 import { Effect, type Effects, REWRITTEN } from '../effects.ts';
@@ -50,6 +50,8 @@ export class Findings {
   readonly references = new Map<ColumnRef, Resolution>();
   /** The same, in the order met. */
   readonly resolutions: Resolution[] = [];
+  /** The columns of each table or view named in a FROM clause, and again if the walk came by it more than once. */
+  readonly ranges = new Map<RangeVar, Columns[]>();
   readonly selects = new Map<SelectStmt, SelectFindings>();
   /** The views and tables whose definitions and policies are being read. */
   readonly expanding = new Set<Relation>();

@@ -82,7 +82,11 @@ function walkItem(node: Node, level: Level, findings: Findings): FromItem {
 
 function walkName(range: RangeVar, level: Level, findings: Findings): Rows {
   const cte = range.schemaname === undefined ? level.cte(range.relname ?? '') : undefined;
-  if (!cte) return walkRelation(findings.catalog.relation(relationName(range)), false, findings);
+  if (!cte) {
+    const rows = walkRelation(findings.catalog.relation(relationName(range)), false, findings);
+    findings.ranges.set(range, [...(findings.ranges.get(range)?.slice(0, 1) ?? []), rows]);
+    return rows;
+  }
   const { definition, level: definedIn } = cte;
   const rows = definedIn
     ? findings.nested(() => walkQuery(definition.ctequery as Node, definedIn, findings))

@@ -11,6 +11,8 @@ export type Constant = (
 ) & {
   /** It is an array, and stands for each of its elements. */
   readonly spread?: boolean;
+  /** As the statement that was planned wrote it. */
+  readonly node: Node;
 };
 
 /** Which of the statement's literals a node came from. Constants not listed are the same for its whole shape. */
@@ -72,12 +74,14 @@ function ownType({ ival, fval, boolval }: A_Const): number {
 
 export function constantOf(node: Node | undefined, slots: LiteralSlots, array = false): Constant | undefined {
   if (!node) return undefined;
-  if ('ParamRef' in node) return { from: 'parameter', index: (node.ParamRef.number ?? 0) - 1, typeOid: 0 };
+  if ('ParamRef' in node) return { from: 'parameter', index: (node.ParamRef.number ?? 0) - 1, typeOid: 0, node };
   if ('A_Const' in node) {
     const slot = slots.get(node.A_Const);
     const typeOid = ownType(node.A_Const);
     if (slot?.index === UNTRACEABLE) return undefined;
-    return slot ? { from: 'literal', ...slot, typeOid } : { from: 'text', value: textOf(node) ?? null, typeOid };
+    return slot
+      ? { from: 'literal', ...slot, typeOid, node }
+      : { from: 'text', value: textOf(node) ?? null, typeOid, node };
   }
   if (!('TypeCast' in node)) return undefined;
   const inner = constantOf(node.TypeCast.arg, slots, array);
@@ -85,7 +89,7 @@ export function constantOf(node: Node | undefined, slots: LiteralSlots, array = 
   if (!inner || typeOid === undefined) return undefined;
   // Any other cast may change the value, as 7.5::integer does.
   const keepsValue = inner.typeOid === 0 || (isIntegerType(inner.typeOid) && isIntegerType(typeOid));
-  return keepsValue ? { ...inner, typeOid } : undefined;
+  return keepsValue ? { ...inner, typeOid, node } : undefined;
 }
 
 /** The slot of a constant that the grammar computed from a literal, as in `-(5)`. */

@@ -26,6 +26,8 @@ function walkTarget(range: RangeVar | undefined, findings: Findings): WriteTarge
   const rows = walkRelation(relation, true, findings);
   findings.add(Effect.writes);
   const reached = findings.occurrences.slice(first).map((occurrence) => occurrence.relation);
+  if (reached.some(({ kind, name }) => kind === 'system' && name === 'pg_settings'))
+    throw unsupported('updating pg_settings is not supported', 'Use SET or set_config.');
   if (relation?.kind === 'view') {
     if (reached.some(({ kind }) => kind === 'sharded' || kind === 'reference')) {
       throw unsupported(

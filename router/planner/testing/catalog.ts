@@ -15,7 +15,15 @@ function table(name: string, kind: Relation['kind'], more: Partial<Relation> = {
   const integer = { typeName: 'int4', typmod: -1, baseType: 'integer', declaredType: 'integer', family: 'integer' };
   const plain = { generated: false, identity: false, identityAlways: false, default: null };
   return {
-    ...{ schema: 'public', name, kind, definition: null, collocation: null, firesTriggers: false },
+    ...{
+      schema: 'public',
+      name,
+      kind,
+      definition: null,
+      collocation: null,
+      firesTriggers: false,
+      readsAsCaller: kind === 'view',
+    },
     ...{ uniqueKeys: [], policies: [], usedByWrites: [], cascades: [], checks: [] },
     columns: ['k', 'a', 'b'].map((column) => ({ name: column, ...integer, ...plain })),
     shardKey: kind === 'sharded' ? ['k'] : [],
