@@ -29,7 +29,7 @@ export const Frame = {
   copyEnd: 12,
   /** The backend that was pinned to the channel is gone. */
   lost: 13,
-  /** Stops the run in progress, which still ends with a `done`. */
+  /** Stops the run in progress, which still ends with a `done`. From an agent: the client has asked for that. */
   cancel: 14,
   close: 15,
 } as const;

@@ -1,5 +1,4 @@
 import type { Reader } from './reader.ts';
-import { protocolViolation } from './sql-error.ts';
 import { Writer } from './writer.ts';
 
 /** The types of the messages that a PostgreSQL client sends. */
@@ -44,7 +43,7 @@ export function readBinding(body: Reader): Binding {
   const formats = body.list((field) => field.uint16());
   const values = body.list((field) => field.sized());
   const resultFormats = body.list((field) => field.uint16());
-  if (body.remaining > 0) throw protocolViolation('invalid message format');
+  body.end();
   return { formats, values, resultFormats };
 }
 

@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { protocolViolation, SqlError } from './sql-error.ts';
+import { badMessage, SqlError } from './sql-error.ts';
 
 export const HEADER_SIZE = 5;
 
@@ -65,7 +65,7 @@ export class Reader {
   cstring(): string {
     const start = this.position;
     const end = this.buffer[start] === 0 ? start : this.buffer.indexOf(0, start);
-    if (end < 0 || end >= this.limit) throw protocolViolation('invalid string in message');
+    if (end < 0 || end >= this.limit) throw badMessage('invalid string in message');
     this.position = end + 1;
     if (end === start) return '';
     const text = this.buffer.toString('utf8', start, end);
@@ -82,9 +82,14 @@ export class Reader {
     return items;
   }
 
+  /** Bytes that are left over mean that a field was misread, as when a query holds a NUL. */
+  end(): void {
+    if (this.remaining > 0) throw badMessage('invalid message format');
+  }
+
   /** Returns where the skipped bytes start. */
   skip(count: number): number {
-    if (count < 0 || count > this.remaining) throw protocolViolation('insufficient data left in message');
+    if (count < 0 || count > this.remaining) throw badMessage('insufficient data left in message');
     const start = this.position;
     this.position += count;
     return start;

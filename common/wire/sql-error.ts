@@ -30,6 +30,15 @@ export function unsupported(message: string, hint?: string): SqlError {
   return new SqlError('0A000', message, { hint });
 }
 
+export function cancelledByUser(): SqlError {
+  return new SqlError('57014', 'canceling statement due to user request');
+}
+
+/** A message whose length was right, so that the next one can still be read. */
+export function badMessage(message: string): SqlError {
+  return new SqlError('08P01', message);
+}
+
 export function protocolViolation(message: string): SqlError {
   return new SqlError('08P01', message, { severity: 'FATAL' });
 }

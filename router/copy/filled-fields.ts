@@ -1,26 +1,58 @@
+import { SqlError, unsupported } from '../../common/wire/sql-error.ts';
 import type { Writer } from '../../common/wire/writer.ts';
-import type { CopyFormat } from './splitter-types.ts';
+import type { CopyFormat, CsvFormat, TextFormat } from './splitter-types.ts';
 
 const TEXT_ESCAPES: Readonly<Record<string, string>> = { '\n': '\\n', '\r': '\\r' };
 
-function encodeField(value: string, format: Exclude<CopyFormat, { kind: 'binary' }>): string {
-  if (format.kind === 'csv') {
-    const escaped = [...value].map((character) =>
-      character === format.quote || character === format.escape ? format.escape + character : character,
+function csvField(value: string, { quote, escape: mark }: CsvFormat): string {
+  let field = quote;
+  for (const character of value) field += character === quote || character === mark ? mark + character : character;
+  return field + quote;
+}
+
+function textField(value: string, format: TextFormat): string {
+  let field = '';
+  for (const character of value) {
+    field +=
+      TEXT_ESCAPES[character] ?? (character === '\\' || character === format.delimiter ? `\\${character}` : character);
+  }
+  if (field !== format.null) return field;
+  if (value === '') {
+    throw unsupported(
+      "COPY cannot fill in an empty default when its NULL string is '' too",
+      'Use another NULL string or the CSV format, or give the column in the data.',
     );
-    return format.quote + escaped.join('') + format.quote;
   }
-  // The null string is matched before escapes are read, so escaping a value's first byte tells the two apart.
-  if (value === format.null && /^[\x20-\x7e]/.test(value)) {
-    return `\\${value.charCodeAt(0).toString(8).padStart(3, '0')}${encodeField(value.slice(1), { ...format, null: '\\N' })}`;
-  }
-  return [...value]
-    .map(
-      (character) =>
-        TEXT_ESCAPES[character] ??
-        (character === '\\' || character === format.delimiter ? `\\${character}` : character),
-    )
-    .join('');
+  // The null string is matched before escapes are read, so another spelling tells the two apart.
+  return [...Buffer.from(value)].map((byte) => `\\${byte.toString(8).padStart(3, '0')}`).join('');
+}
+
+function fieldPattern(format: TextFormat | CsvFormat): string {
+  const literal = (text: string): string =>
+    text.replace(/[^\w]/gu, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
+  const delimiter = literal(format.delimiter);
+  if (format.kind === 'text') return `(?:\\\\.|[^\\\\${delimiter}])*${delimiter}`;
+  const [quote, mark] = [literal(format.quote), literal(format.escape)];
+  return `(?:${literal(format.null)}|${quote}(?:${mark}[${quote}${mark}]|[^${quote}${mark}])*${quote})${delimiter}`;
+}
+
+/** Makes a shard's error speak of the row as the client sent it, without the `count` fields put in front. */
+export function withoutFields(error: SqlError, format: CopyFormat, count: number): SqlError {
+  const countsFields =
+    error.code === '22P04' && /field count is|fields in header|header line field/.test(error.message);
+  const message = countsFields
+    ? error.message.replace(/^[^"]*/, (start) => start.replace(/\d+/g, (number) => String(Number(number) - count)))
+    : error.message;
+  const where = error.fields.where?.replace(
+    /^(COPY .*?, line \d+): "([\s\S]*)"$/m,
+    (whole, place: string, row: string) => {
+      if (format.kind === 'binary') return whole;
+      const filled = new RegExp(`^(?:${fieldPattern(format)}){${count}}`, 'su').exec(row);
+      // PostgreSQL quotes only the start of a long row.
+      return filled ? `${place}: "${row.slice(filled[0].length)}"` : place;
+    },
+  );
+  return new SqlError(error.code, message, { ...error.fields, where });
 }
 
 /** Writes a row of COPY data with some more fields in front of its own. */
@@ -36,7 +68,10 @@ export function writeWithFields(
     out.bytes(row, 2);
     return;
   }
-  for (const field of fields)
-    out.text(field ? encodeField(field.toString(), format) : format.null).text(format.delimiter);
+  for (const field of fields) {
+    if (field === null) out.text(format.null);
+    else out.text(format.kind === 'csv' ? csvField(field.toString(), format) : textField(field.toString(), format));
+    out.text(format.delimiter);
+  }
   out.bytes(row);
 }

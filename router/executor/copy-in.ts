@@ -6,7 +6,7 @@ import { Format, textBinding } from '../../common/wire/frontend-messages.ts';
 import { Reader } from '../../common/wire/reader.ts';
 import { SqlError } from '../../common/wire/sql-error.ts';
 import { Writer } from '../../common/wire/writer.ts';
-import { writeWithFields } from '../copy/filled-fields.ts';
+import { withoutFields, writeWithFields } from '../copy/filled-fields.ts';
 import { LineMap } from '../copy/line-map.ts';
 import { CopySplitter } from '../copy/splitter.ts';
 import type { CopyFormat, CopySink, RowKey } from '../copy/splitter-types.ts';
@@ -34,6 +34,8 @@ export interface CopySource {
 /** Rows that need PostgreSQL wait in batches, since the shard that is asked must pause its COPY meanwhile. */
 const WAITING_ROWS = 20_000;
 const WAITING_BYTES = 16 * 2 ** 20;
+/** A client may send a whole file as one message, which must not get past the bounds on what waits or is in flight. */
+const PIECE_SIZE = 64 * 1024;
 const EVERY_SHARD = -1;
 
 interface WaitingRow {
@@ -221,14 +223,19 @@ function responseWithout(response: Buffer, filled: number): Buffer {
 async function pump(router: CopyRouter, source: CopySource, splitter: CopySplitter | undefined): Promise<void> {
   for (let data = source.take(); data !== null; data = source.take()) {
     if (data === undefined) await source.wait();
-    else if (splitter) splitter.push(data);
-    else router.passOn(data);
-    if (router.isFull) await router.sendWaiting();
-    for (const stream of router.streams.values()) {
-      if (stream.isOver) throw await stream.ended;
-      stream.sendBatch();
-      if (stream.channel.copyBackedUp) await stream.drained();
-    }
+    let at = 0;
+    do {
+      const piece = data && data.length > PIECE_SIZE ? data.subarray(at, at + PIECE_SIZE) : data;
+      if (piece && splitter) splitter.push(piece);
+      else if (piece) router.passOn(piece);
+      if (router.isFull) await router.sendWaiting();
+      for (const stream of router.streams.values()) {
+        if (stream.isOver) throw await stream.ended;
+        stream.sendBatch();
+        if (stream.channel.copyBackedUp) await stream.drained();
+      }
+      at += PIECE_SIZE;
+    } while (at < (data?.length ?? 0));
   }
   splitter?.end();
   await router.sendWaiting();
@@ -259,7 +266,9 @@ export async function runCopyIn(attempt: Attempt, plan: CopyInPlan, source: Copy
     return { tag: `COPY ${router.count}` };
   } catch (error) {
     await Promise.all([...router.streams.values()].map((stream) => stream.abort()));
-    if (!(error instanceof SqlError) || !error.fields.where?.startsWith('COPY, ')) throw error;
+    if (!(error instanceof SqlError) || !error.fields.where || !format) throw error;
+    if (!error.fields.where.startsWith('COPY, '))
+      throw filled.length > 0 ? withoutFields(error, format, filled.length) : error;
     throw error.with({ where: `COPY ${destination?.relation.name}${error.fields.where.slice('COPY'.length)}` });
   }
 }

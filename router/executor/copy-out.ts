@@ -13,6 +13,7 @@ import { readTogether } from './snapshots.ts';
 
 const BINARY_HEADER_SIZE = 19;
 const BINARY_TRAILER = Buffer.from([0xff, 0xff]);
+const NO_BYTES = Buffer.alloc(0);
 const ARRAY_HEADER_SIZE = 20;
 
 /** Joins the shards' COPY streams into one, with one header and one trailer. Each message from a shard is one row. */
@@ -21,6 +22,8 @@ class JoinedCopy {
   private readonly framing: CopyOutPlan['framing'];
   private opened = false;
   private hasHeader = false;
+  /** A binary header goes out with the first row, or else with the trailer, as PostgreSQL sends it. */
+  private unsent: Buffer = NO_BYTES;
 
   constructor(answer: Answer, framing: CopyOutPlan['framing']) {
     this.answer = answer;
@@ -55,16 +58,16 @@ class JoinedCopy {
     const end = messageEnd(buffer, from);
     const body = buffer.subarray(from + HEADER_SIZE, end);
     const size = this.framing === 'binary' ? BINARY_HEADER_SIZE : body.length;
-    const rest = body.subarray(size);
-    const row = rest.equals(BINARY_TRAILER) ? rest.subarray(0, 0) : rest;
-    const first = Buffer.concat(this.hasHeader ? [row] : [body.subarray(0, size), row]);
-    if (first.length > 0) this.data(first);
+    const row = body.subarray(size);
+    if (!this.hasHeader) this.unsent = body.subarray(0, size);
     this.hasHeader = true;
+    if (!row.equals(BINARY_TRAILER) && row.length + this.unsent.length > 0) this.data(row);
     return end;
   }
 
   private data(bytes: Buffer): void {
-    const message = new Writer(64).begin(Backend.copyData).bytes(bytes).end().take();
+    const message = new Writer(64).begin(Backend.copyData).bytes(this.unsent).bytes(bytes).end().take();
+    this.unsent = NO_BYTES;
     this.answer.rows(message, 0, message.length);
   }
 }

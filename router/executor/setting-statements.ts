@@ -24,7 +24,7 @@ export async function set(statement: SessionStatement, { names, local }: Of<'set
   const { error } = await connection.aside(shard, steps, shown, { undo: true, withoutSnapshot: true });
   if (error) for (const undeclare of undo) undeclare();
   if (error) throw error;
-  const changes = names.map((name, index) => ({ name, value: shown.rows[index]?.[0] ?? '', local }));
+  const changes = names.flatMap((name, index) => connection.settings.sets(name, shown.rows[index]?.[0] ?? '', local));
   await change(statement, changes, local, shard);
   return 'SET';
 }
@@ -32,7 +32,7 @@ export async function set(statement: SessionStatement, { names, local }: Of<'set
 export async function reset(statement: SessionStatement, { name, local, tag }: Of<'reset'>): Promise<string> {
   const { connection } = statement.executor;
   const changes = connection.settings.resets(name, local);
-  if (name !== undefined && connection.settings.get(name) === undefined) {
+  if (name !== undefined && !connection.settings.wasSet(name)) {
     const steps = changes.map((change) => silentStep(settingSql(change)));
     throwIfFailed(
       await connection.aside(connection.catalogShard, steps, IGNORE, { undo: true, withoutSnapshot: true }),
@@ -89,7 +89,7 @@ export async function runSetConfig(attempt: Attempt, { sql, reach }: SetConfigPl
     connection.settings.declare(name);
     await recordChanges(
       transaction,
-      reset ? connection.settings.resets(name, local) : [{ name, value, local }],
+      reset ? connection.settings.resets(name, local) : connection.settings.sets(name, value, local),
       undefined,
     );
   }

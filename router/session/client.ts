@@ -9,6 +9,7 @@ const BUFFER_LIMIT = 256 * 1024;
 const FLUSH_SIZE = 16 * 1024;
 /** Small, since every idle client has one. */
 const BLOCK_SIZE = 2048;
+const LINGER_MS = 5000;
 
 /** An authenticated client's socket, as a queue of whole messages one way and a buffer the other. */
 export class Client {
@@ -18,23 +19,24 @@ export class Client {
   /** Why the client's bytes could not be read. */
   failure: unknown;
   onDrain: () => void = () => {};
-  onClose: () => void = () => {};
+  /** The client has closed its end, or the connection is lost. */
+  onGone: () => void = () => {};
   private readonly socket: Socket;
   private readonly framer = new Framer(MAX_MESSAGE_SIZE);
   private readonly runs: Buffer[] = [];
   private position = 0;
   private queued = 0;
   private waker: (() => void) | undefined;
+  private drainWaker: (() => void) | undefined;
 
   constructor(socket: Socket) {
     this.socket = socket;
     socket.on('data', (chunk: Buffer) => this.receive(chunk));
-    socket.on('drain', () => this.onDrain());
-    socket.on('end', () => this.stopReading());
+    socket.on('drain', () => this.drain());
+    socket.on('end', () => this.leave());
     socket.on('close', () => {
-      this.stopReading();
-      this.onDrain();
-      this.onClose();
+      this.leave();
+      this.drain();
     });
     if (socket.destroyed || socket.readableEnded) this.ended = true;
   }
@@ -76,7 +78,8 @@ export class Client {
 
   wake(): void {
     this.waker?.();
-    this.waker = undefined;
+    this.drainWaker?.();
+    this.waker = this.drainWaker = undefined;
   }
 
   /** Sends whole messages after those already written. */
@@ -99,21 +102,29 @@ export class Client {
     if (this.out.size >= FLUSH_SIZE) this.flush();
   }
 
+  /** Resolves when what was backed up has been sent, or on `wake`. */
   drained(): Promise<void> {
     return new Promise((resolve) => {
-      const done = (): void => {
-        this.socket.off('drain', done).off('close', done);
-        resolve();
-      };
-      this.socket.on('drain', done).on('close', done);
+      this.drainWaker = resolve;
     });
   }
 
   close(): void {
     this.flush();
     this.stopReading();
-    // A client that reads nothing must not keep its socket for ever.
-    this.socket.setTimeout(5000, () => this.socket.destroy()).destroySoon();
+    // A client that reads nothing must not keep its socket for ever, even if it goes on sending.
+    const deadline = setTimeout(() => this.socket.destroy(), LINGER_MS).unref();
+    this.socket.once('close', () => clearTimeout(deadline)).destroySoon();
+  }
+
+  private drain(): void {
+    this.drainWaker?.();
+    this.onDrain();
+  }
+
+  private leave(): void {
+    this.stopReading();
+    this.onGone();
   }
 
   private stopReading(): void {

@@ -1,270 +1,209 @@
-import { Backend, writeColumns } from '../../common/wire/backend-messages.ts';
-import { Frontend, formatAt, readBinding, Target } from '../../common/wire/frontend-messages.ts';
+import { quoteName } from '../../common/sql-text.ts';
+import { Backend, type Column, writeColumns } from '../../common/wire/backend-messages.ts';
+import { Format, Frontend, formatAt, readBinding, Target } from '../../common/wire/frontend-messages.ts';
 import { Reader } from '../../common/wire/reader.ts';
-import { protocolViolation, SqlError } from '../../common/wire/sql-error.ts';
+import { badMessage, SqlError, unsupported } from '../../common/wire/sql-error.ts';
 import type { Description } from '../catalog/scopes.ts';
-import { OPEN_ONLY, type Outcome } from '../executor/attempt.ts';
+import type { Outcome } from '../executor/attempt.ts';
 import { type Executor, transactionAborted } from '../executor/executor.ts';
-import type { Bound, Statement } from '../executor/statement.ts';
-import { scanStatements } from '../scanner/scanner.ts';
-import type { Transaction } from '../transaction/transaction.ts';
+import { ownStatement, type Statement } from '../executor/statement.ts';
 import type { Client } from './client.ts';
 import { ClientAnswer, signatureOf } from './client-answer.ts';
-import { inQueryString } from './positions.ts';
+import { noPortal, type Portal, type Portals } from './portals.ts';
+import type { Parsed, PreparedStatements } from './prepared-statements.ts';
+import { inQueryString, statementsOf } from './query-string.ts';
 
-const MAX_STATEMENTS = 100_000;
-const MAX_PORTALS = 10_000;
-
-interface Parsed {
-  readonly sql: string;
-  /** Unset for an empty query. */
-  readonly statement: Statement | undefined;
-  readonly parameterCount: number;
-  /** Of the rows that the client was last told of. */
-  signature?: string;
-}
-
-interface Portal {
-  readonly parsed: Parsed;
-  readonly bound: Bound | undefined;
-  /** The transaction that it ends with, once there is one. */
-  transaction: Transaction | undefined;
-  /** Its description goes out with its first Execute. */
-  owesColumns: boolean;
-  outcome?: Outcome;
-}
-
-function violation(message: string): SqlError {
-  return new SqlError('08P01', message);
-}
-
-/** The extended query protocol. The router keeps statements and portals itself, since backends are shared. */
+/** The messages of the extended query protocol, apart from Sync and Flush. */
 export class ExtendedProtocol {
-  private readonly client: Client;
-  private readonly executor: Executor;
-  private readonly statements = new Map<string, Parsed>();
-  private readonly portals = new Map<string, Portal>();
-
-  constructor(client: Client, executor: Executor) {
-    this.client = client;
-    this.executor = executor;
-  }
-
-  deallocate(name: string | undefined): void {
-    if (name === undefined) {
-      for (const known of this.statements.keys()) if (known !== '') this.statements.delete(known);
-    } else if (!this.statements.delete(name)) throw noStatement(name);
-  }
-
-  /** A simple query replaces the unnamed statement and portal. */
-  dropUnnamed(): void {
-    this.statements.delete('');
-    this.closePortal('');
-  }
-
-  /** Follows a Sync or a simple query. */
-  dropEndedPortals(): void {
-    const { transaction } = this.executor.connection;
-    for (const [name, portal] of this.portals) {
-      portal.transaction ??= transaction;
-      if (!transaction || portal.transaction !== transaction) this.portals.delete(name);
-    }
-  }
-
-  /** PostgreSQL fixes a SELECT's snapshot at Bind. Here that can wait until the session is about to do anything else. */
-  async openPortals(except?: Portal): Promise<void> {
-    for (const portal of this.portals.values()) {
-      const plan = portal.bound?.statement.prepared?.plan;
-      const isSelect = plan?.kind === 'scan' || plan?.kind === 'combine' || (plan?.kind === 'route' && plan.isSelect);
-      if (
-        portal === except ||
-        portal.outcome ||
-        !portal.bound ||
-        !isSelect ||
-        this.executor.connection.transaction?.failed
-      )
-        continue;
-      portal.outcome = await this.executor.execute(
-        portal.bound,
-        new ClientAnswer(this.client, false),
-        OPEN_ONLY,
-        'pipeline',
-      );
-    }
-  }
-
-  get hasPortals(): boolean {
-    return this.portals.size > 0;
-  }
+  constructor(
+    private readonly client: Client,
+    private readonly executor: Executor,
+    private readonly statements: PreparedStatements,
+    private readonly portals: Portals,
+  ) {}
 
   async parse(body: Reader): Promise<void> {
     const name = body.cstring();
     const sql = body.cstring();
     const types = body.list((field) => field.uint32());
-    if (name === '') this.statements.delete(name);
-    else if (this.statements.has(name)) throw new SqlError('42P05', `prepared statement "${name}" already exists`);
-    if (this.statements.size >= MAX_STATEMENTS) {
-      throw new SqlError('54000', `a session can have at most ${MAX_STATEMENTS} prepared statements`);
-    }
-    const [scanned, another] = scanStatements(sql);
+    body.end();
+    if (name === '') this.statements.close(name);
+    const [scanned, another] = statementsOf(sql);
     if (another) throw new SqlError('42601', 'cannot insert multiple commands into a prepared statement');
     const statement = scanned && { scanned, types, named: name !== '' };
-    const description = statement && (this.known(statement) ?? (await this.described({ sql, statement }, false)));
-    this.statements.set(name, { sql, statement, parameterCount: description?.types.length ?? types.length });
+    const description = statement
+      ? (this.known(sql, statement) ?? (await this.described(sql, statement, false)))
+      : { types, columns: undefined };
+    this.statements.add(name, { sql, statement, description, signature: undefined });
     this.client.out.begin(Backend.parseComplete).end();
   }
 
   bind(body: Reader): void {
     const name = body.cstring();
     const statementName = body.cstring();
-    const parsed = this.statement(statementName);
+    const parsed = this.statements.get(statementName);
+    const { statement, description } = parsed;
     const encoded = body.rest();
     const binding = readBinding(new Reader(encoded));
     const { formats, values, resultFormats } = binding;
     if (formats.length > 1 && formats.length !== values.length) {
-      throw violation(`bind message has ${formats.length} parameter formats but ${values.length} parameters`);
+      throw badMessage(`bind message has ${formats.length} parameter formats but ${values.length} parameters`);
     }
-    if (values.length !== parsed.parameterCount) {
-      throw violation(
-        `bind message supplies ${values.length} parameters, but prepared statement "${statementName}" requires ${parsed.parameterCount}`,
-      );
+    if (values.length !== description.types.length) {
+      const needs = `prepared statement "${statementName}" requires ${description.types.length}`;
+      throw badMessage(`bind message supplies ${values.length} parameters, but ${needs}`);
     }
     const unknown = formats.find(isUnknownFormat) ?? resultFormats.find(isUnknownFormat);
     if (unknown !== undefined) throw new SqlError('22023', `unsupported format code: ${unknown}`);
-    const { transaction } = this.executor.connection;
-    const { statement } = parsed;
-    if (transaction?.failed && statement) this.executor.sessionPlan(statement);
-    if (name !== '' && this.find(name)) throw new SqlError('42P03', `cursor "${name}" already exists`);
-    if (this.portals.size >= MAX_PORTALS)
-      throw new SqlError('54000', `a session can have at most ${MAX_PORTALS} portals`);
-    this.closePortal(name);
-    this.portals.set(name, {
-      parsed,
-      bound: statement && { statement, binding, encoded },
-      transaction,
-      owesColumns: false,
-    });
+    if (this.hasFailed && !(statement && this.executor.sessionPlan(statement))) throw transactionAborted();
+    this.portals.add(name, parsed, statement && { statement, binding, encoded });
     this.client.out.begin(Backend.bindComplete).end();
   }
 
-  async describe(body: Reader): Promise<void> {
+  describe(body: Reader): Promise<void> {
     const target = body.byte();
     const name = body.cstring();
-    const { out } = this.client;
-    if (target !== Target.statement && target !== Target.portal)
-      throw protocolViolation(`invalid DESCRIBE message subtype ${target}`);
-    const portal = target === Target.portal ? this.portal(name) : undefined;
-    const parsed = portal?.parsed ?? this.statement(name);
-    if (portal && this.client.nextType === undefined) await this.client.wait();
-    const runsNext = portal !== undefined && !portal.outcome && this.isExecuteOf(name);
-    const { statement } = parsed;
-    const description = statement && ((runsNext && this.known(statement)) || (await this.described(parsed, !runsNext)));
-    if (!portal) {
-      out.begin(Backend.parameterDescription).int16(description?.types.length ?? 0);
-      for (const type of description?.types ?? []) out.int32(type);
-      out.end();
-    }
-    if (!description?.columns) out.begin(Backend.noData).end();
-    else if (runsNext) portal.owesColumns = true;
-    else {
-      const formats = portal?.bound?.binding.resultFormats ?? [];
-      writeColumns(
-        out,
-        description.columns.map((column, index) => ({ ...column, format: formatAt(formats, index) })),
-      );
-      parsed.signature = signatureOf(description.columns);
-    }
+    body.end();
+    if (target === Target.statement) return this.describeStatement(this.statements.get(name));
+    if (target === Target.portal) return this.describePortal(name);
+    throw badMessage(`invalid DESCRIBE message subtype ${target}`);
   }
 
   async execute(body: Reader): Promise<void> {
-    const { client, executor } = this;
-    const portal = this.portal(body.cstring());
+    const { client, executor, portals } = this;
+    const name = body.cstring();
     const limit = Math.max(body.int32(), 0);
+    body.end();
+    const portal = portals.find(name);
+    if (!portal) {
+      await this.cursorColumns(name);
+      throw unsupported(`cursor "${name}" was not made by a Bind message, so Execute cannot use it`, 'Use FETCH.');
+    }
     const { bound, parsed } = portal;
     if (!bound) return void client.out.begin(Backend.emptyQuery).end();
-    if (this.portals.size > 1) await this.openPortals(portal);
+    if (portals.size > 1 && !portal.outcome) await portals.precede(bound.statement, portal);
     // A client gets no answer without sending more, so waiting to see whether Sync follows delays nothing.
     if (client.nextType === undefined) await client.wait();
-    const isLast = client.nextType === Frontend.sync;
+    const { connection } = executor;
+    const before = connection.transaction;
     const answer = new ClientAnswer(client, portal.owesColumns, parsed.signature);
     portal.owesColumns = false;
     let outcome: Outcome;
     try {
-      if (portal.outcome) outcome = await this.resume(portal.outcome, limit, answer);
-      else outcome = await executor.execute(bound, answer, limit, isLast ? 'alone' : 'pipeline');
+      if (portal.outcome || portal.failed) outcome = await this.resume(name, portal, limit, answer);
+      else {
+        portal.failed = !this.hasFailed;
+        outcome = await executor.execute(bound, answer, limit, this.syncIsNext ? 'alone' : 'pipeline');
+      }
     } catch (error) {
       throw inQueryString(error, parsed.sql, bound.statement.scanned);
     }
+    portal.failed = false;
     portal.outcome = outcome;
     parsed.signature = answer.signature;
     if (outcome.cursor) return void client.out.begin(Backend.portalSuspended).end();
-    if (isLast && executor.connection.transaction?.implicit) await executor.connection.commit();
+    portals.follow(outcome.tag, before);
+    // Asked again, since a COPY swallows the Sync that follows its Execute.
+    if (connection.transaction?.implicit && this.syncIsNext) await connection.commit();
     client.out.begin(Backend.commandComplete).cstring(outcome.tag).end();
   }
 
   close(body: Reader): void {
     const target = body.byte();
     const name = body.cstring();
-    if (target === Target.statement) this.statements.delete(name);
-    else if (target === Target.portal) this.closePortal(name);
-    else throw protocolViolation(`invalid CLOSE message subtype ${target}`);
+    body.end();
+    if (target === Target.statement) this.statements.close(name);
+    else if (target === Target.portal) this.portals.close(name);
+    else throw badMessage(`invalid CLOSE message subtype ${target}`);
     this.client.out.begin(Backend.closeComplete).end();
   }
 
-  private resume(outcome: Outcome, limit: number, answer: ClientAnswer): Promise<Outcome> | Outcome {
-    if (this.executor.connection.transaction?.failed) throw transactionAborted();
-    if (outcome.cursor) return outcome.cursor.fetch(limit, answer);
-    if (answer.signature === undefined && !outcome.tag.startsWith('SELECT'))
-      throw new SqlError('55000', 'portal cannot be run');
-    return { tag: outcome.tag.replace(/\d+$/, '0') };
+  private get hasFailed(): boolean {
+    return this.executor.connection.transaction?.failed === true;
   }
 
-  private known(statement: Statement): Description | undefined {
-    return this.executor.sessionPlan(statement) ? undefined : statement.prepared?.description;
+  private get syncIsNext(): boolean {
+    return this.client.nextType === Frontend.sync;
   }
 
-  private described({ sql, statement }: Pick<Parsed, 'sql' | 'statement'>, fresh: boolean): Promise<Description> {
-    const { scanned } = statement as Statement;
-    return this.executor.describe(statement as Statement, fresh).catch((error) => {
-      throw inQueryString(error, sql, scanned);
+  private async describeStatement(parsed: Parsed): Promise<void> {
+    const { types, columns } = await this.describedAfresh(parsed);
+    const { out } = this.client;
+    out.begin(Backend.parameterDescription).int16(types.length);
+    for (const type of types) out.int32(type);
+    out.end();
+    this.sendColumns(columns, []);
+    parsed.signature = columns && signatureOf(columns);
+  }
+
+  private async describePortal(name: string): Promise<void> {
+    const portal = this.portals.find(name);
+    if (!portal) return this.sendColumns(await this.cursorColumns(name), []);
+    const { parsed } = portal;
+    if (this.client.nextType === undefined) await this.client.wait();
+    const { sql, statement } = parsed;
+    if (statement && !portal.outcome && !this.hasFailed && this.isExecuteOf(name)) {
+      const { columns } = this.known(sql, statement) ?? (await this.described(sql, statement, false));
+      if (columns) portal.owesColumns = true;
+      else this.sendColumns(columns, []);
+      return;
+    }
+    const { columns } = await this.describedAfresh(parsed);
+    this.sendColumns(columns, portal.bound?.binding.resultFormats ?? []);
+    parsed.signature = columns && signatureOf(columns);
+  }
+
+  /** To PostgreSQL a cursor is a portal, and drivers describe one that they have declared. */
+  private async cursorColumns(name: string): Promise<readonly Column[]> {
+    const mayExist = name !== '' && (!this.hasFailed || this.executor.connection.transaction?.cursors.has(name));
+    const fetch = mayExist ? await this.executor.describe(ownStatement(`FETCH ${quoteName(name)}`), true) : undefined;
+    if (!fetch?.columns) throw noPortal(name);
+    return fetch.columns;
+  }
+
+  private sendColumns(columns: readonly Column[] | undefined, formats: readonly number[]): void {
+    const { out } = this.client;
+    const formatted = columns?.map((column, index) => ({ ...column, format: formatAt(formats, index) }));
+    if (formatted) writeColumns(out, formatted);
+    else out.begin(Backend.noData).end();
+  }
+
+  private resume(name: string, portal: Portal, limit: number, answer: ClientAnswer): Promise<Outcome> | Outcome {
+    const { outcome, failed, parsed } = portal;
+    if (this.hasFailed) throw transactionAborted();
+    if (failed || !outcome || !(outcome.cursor || parsed.description.columns)) {
+      throw new SqlError('55000', `portal "${name}" cannot be run`);
+    }
+    if (!outcome.cursor) return { tag: outcome.tag.replace(/\d+$/, '0') };
+    portal.failed = true;
+    return outcome.cursor.fetch(limit, answer);
+  }
+
+  private known(sql: string, statement: Statement): Description | undefined {
+    try {
+      return this.executor.sessionPlan(statement) ? undefined : statement.prepared?.description;
+    } catch (error) {
+      throw inQueryString(error, sql, statement.scanned);
+    }
+  }
+
+  private described(sql: string, statement: Statement, fresh: boolean): Promise<Description> {
+    return this.executor.describe(statement, fresh).catch((error) => {
+      throw inQueryString(error, sql, statement.scanned);
     });
+  }
+
+  /** A failed transaction can still describe what returns no rows. */
+  private describedAfresh({ sql, statement, description }: Parsed): Promise<Description> | Description {
+    return !statement || (this.hasFailed && !description.columns) ? description : this.described(sql, statement, true);
   }
 
   private isExecuteOf(name: string): boolean {
     const next = this.client.peek();
     return next?.[0] === Frontend.execute && Reader.body(next).cstring() === name;
   }
-
-  private statement(name: string): Parsed {
-    const parsed = this.statements.get(name);
-    if (!parsed) throw noStatement(name);
-    return parsed;
-  }
-
-  private find(name: string): Portal | undefined {
-    const portal = this.portals.get(name);
-    return portal?.transaction && portal.transaction !== this.executor.connection.transaction ? undefined : portal;
-  }
-
-  private portal(name: string): Portal {
-    const portal = this.find(name);
-    if (!portal) throw new SqlError('34000', `portal "${name}" does not exist`);
-    return portal;
-  }
-
-  private closePortal(name: string): void {
-    this.find(name)?.outcome?.cursor?.close();
-    this.portals.delete(name);
-  }
 }
 
 function isUnknownFormat(format: number): boolean {
-  return format > 1;
-}
-
-function noStatement(name: string): SqlError {
-  return new SqlError(
-    '26000',
-    name === '' ? 'unnamed prepared statement does not exist' : `prepared statement "${name}" does not exist`,
-  );
+  return format > Format.binary;
 }

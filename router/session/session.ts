@@ -3,27 +3,32 @@ import { NO_TYPES } from '../../common/link/steps.ts';
 import { arrayText } from '../../common/sql-text.ts';
 import { Backend, TransactionStatus, writeError } from '../../common/wire/backend-messages.ts';
 import { Frontend } from '../../common/wire/frontend-messages.ts';
-import { HEADER_SIZE, Reader } from '../../common/wire/reader.ts';
-import { protocolViolation, SqlError, toSqlError, unsupported } from '../../common/wire/sql-error.ts';
+import { Reader } from '../../common/wire/reader.ts';
+import { cancelledByUser, protocolViolation, SqlError, toSqlError, unsupported } from '../../common/wire/sql-error.ts';
 import type { PlanCache } from '../catalog/scopes.ts';
-import type { CopySource } from '../executor/copy-in.ts';
 import { Executor } from '../executor/executor.ts';
 import { bind, type Statement } from '../executor/statement.ts';
 import { checkSetting } from '../planner/session.ts';
-import { scanStatements } from '../scanner/scanner.ts';
 import { Channels } from '../shards/channels.ts';
 import type { Shards } from '../shards/shards.ts';
 import { Connection } from '../transaction/connection.ts';
 import type { Client } from './client.ts';
 import { ClientAnswer } from './client-answer.ts';
+import { copySourceOf } from './copy-source.ts';
 import { ExtendedProtocol } from './extended.ts';
-import { inQueryString } from './positions.ts';
+import { Portals } from './portals.ts';
+import { PreparedStatements } from './prepared-statements.ts';
+import { inQueryString, statementsOf } from './query-string.ts';
 import { Settings, WATCHED_SETTINGS } from './settings.ts';
 import type { Login } from './startup.ts';
 
 /** A statement may finish after its client has gone, as in PostgreSQL, but not at any length. */
 const ABANDONED_AFTER_MS = 2000;
 const MAX_HELD_NOTIFICATIONS = 64 * 2 ** 20;
+
+const SESSION_MESSAGES: ReadonlySet<number> = new Set(
+  Object.values(Frontend).filter((type) => type !== Frontend.password),
+);
 
 const READ_SETTINGS = `SELECT name, pg_catalog.current_setting(name, true) FROM pg_catalog.unnest($1::pg_catalog.text[]) name`;
 
@@ -33,12 +38,16 @@ export class Session {
   private readonly log: Logger;
   private readonly connection: Connection;
   private readonly executor: Executor;
+  private readonly statements = new PreparedStatements();
+  private readonly portals: Portals;
   private readonly extended: ExtendedProtocol;
   private readonly cancelKey: Buffer;
   /** After an error in the extended protocol, until Sync. */
   private skipping = false;
   /** It has sent ReadyForQuery outside a transaction, and has had no message since. */
   private idle = false;
+  /** Whether a statement has started since the session last waited, and whether a CancelRequest came after that. */
+  private progress: 'none' | 'started' | 'cancelled' = 'none';
   private notifications: Buffer[] = [];
   private notificationBytes = 0;
   private terminal: SqlError | undefined;
@@ -51,6 +60,7 @@ export class Session {
       identity: () => settings.identity,
       isBackedUp: () => client.isBackedUp,
       notified: (message) => this.notify(message),
+      cancelled: () => this.noteCancel(),
       lost: (cause) => this.terminate(sessionStateLost(cause)),
     });
     this.client = client;
@@ -58,18 +68,19 @@ export class Session {
     this.cancelKey = cancelKey;
     this.connection = new Connection(channels, settings, { output: (notices) => client.out.bytes(notices) });
     this.executor = new Executor(this.connection, cache, {
-      copySource: this.copySource(),
-      deallocate: (name) => this.extended.deallocate(name),
+      copySource: copySourceOf(client, () => this.proceed()),
+      deallocate: (name) => this.statements.deallocate(name),
     });
-    this.extended = new ExtendedProtocol(client, this.executor);
+    this.portals = new Portals(client, this.executor);
+    this.extended = new ExtendedProtocol(client, this.executor, this.statements, this.portals);
     client.onDrain = channels.resume;
   }
 
   async run(): Promise<void> {
     const { client, connection } = this;
     let abandonment: NodeJS.Timeout | undefined;
-    client.onClose = (): void => {
-      abandonment = setInterval(() => connection.channels.cancel(), ABANDONED_AFTER_MS);
+    client.onGone = (): void => {
+      abandonment ??= setInterval(() => this.terminate(clientGone()), ABANDONED_AFTER_MS);
     };
     try {
       await this.greet();
@@ -77,7 +88,7 @@ export class Session {
     } catch (error) {
       this.report(error, 'FATAL');
     } finally {
-      client.onClose = (): void => {};
+      client.onGone = (): void => {};
       clearInterval(abandonment);
       client.close();
       connection.transaction?.releaseSnapshots();
@@ -114,17 +125,19 @@ export class Session {
   private async serve(): Promise<void> {
     const { client } = this;
     for (;;) {
+      if (client.isBackedUp) await this.catchUp();
       if (this.terminal) throw this.terminal;
-      if (client.isBackedUp) await client.drained();
       const message = client.take();
       if (!message) {
         if (client.failure) throw client.failure;
         if (client.ended) return;
+        this.progress = 'none';
         await client.wait();
         continue;
       }
       const type = message[0] as number;
       if (type === Frontend.terminate) return;
+      if (!SESSION_MESSAGES.has(type)) throw protocolViolation(`invalid frontend message type ${type}`);
       if (this.skipping && type !== Frontend.sync) continue;
       this.idle = false;
       try {
@@ -141,7 +154,7 @@ export class Session {
     const { extended } = this;
     switch (type) {
       case Frontend.query:
-        return this.query(body.cstring());
+        return this.query(body);
       case Frontend.parse:
         return extended.parse(body);
       case Frontend.bind:
@@ -149,53 +162,74 @@ export class Session {
       case Frontend.describe:
         return extended.describe(body);
       case Frontend.execute:
+        this.proceed();
         return extended.execute(body);
       case Frontend.close:
         return void extended.close(body);
       case Frontend.flush:
+        body.end();
         return void this.client.flush();
       case Frontend.sync:
         this.skipping = false;
+        body.end();
         return this.connection.transaction?.implicit
           ? this.connection.commit().then(() => this.ready())
           : void this.ready();
-      // What is left of a COPY that has failed.
-      case Frontend.copyData:
-      case Frontend.copyDone:
-      case Frontend.copyFail:
-        return undefined;
       case Frontend.functionCall:
         throw unsupported('the fast-path function call is not supported', 'Call the function in a SELECT.');
+      // What is left of a COPY that has failed.
       default:
-        throw protocolViolation(`invalid frontend message type ${type}`);
+        return undefined;
     }
   }
 
-  private async query(sql: string): Promise<void> {
-    const { client, connection, executor, extended } = this;
-    extended.dropUnnamed();
-    const statements = scanStatements(sql).map((scanned): Statement => ({ scanned, types: NO_TYPES, named: false }));
-    if (statements.length === 0) client.out.begin(Backend.emptyQuery).end();
+  private async query(body: Reader): Promise<void> {
+    const { client, connection, executor, portals } = this;
+    const sql = body.cstring();
+    body.end();
+    this.statements.close('');
+    const statements = statementsOf(sql).map((scanned): Statement => ({ scanned, types: NO_TYPES, named: false }));
+    const company = statements.length > 1 ? 'string' : 'alone';
     let current: Statement | undefined;
     try {
       // A syntax error anywhere in the string stops all of it.
       if (statements.length > 1) for (current of statements) executor.preparer.checkSyntax(current);
-      if (extended.hasPortals) await extended.openPortals();
       for (current of statements) {
-        const outcome = await executor.execute(
-          bind(current),
-          new ClientAnswer(client, true),
-          0,
-          statements.length > 1 ? 'string' : 'alone',
-        );
+        if (client.isBackedUp) await this.catchUp();
+        this.proceed();
+        const before = connection.transaction;
+        if (portals.size > 0) await portals.precedeQuery(current);
+        const outcome = await executor.execute(bind(current), new ClientAnswer(client, true), 0, company);
+        if (outcome.cursor) throw new Error('a simple query was left unfinished');
+        if (portals.size > 0) portals.follow(outcome.tag, before);
         if (current === statements.at(-1) && connection.transaction?.implicit) await connection.commit();
-        if (!outcome.cursor) client.out.begin(Backend.commandComplete).cstring(outcome.tag).end();
+        client.out.begin(Backend.commandComplete).cstring(outcome.tag).end();
         client.flushIfLarge();
       }
     } catch (error) {
       throw current ? inQueryString(error, sql, current.scanned) : error;
     }
+    if (statements.length === 0) {
+      if (connection.transaction?.implicit) await connection.commit();
+      client.out.begin(Backend.emptyQuery).end();
+    }
     this.ready();
+  }
+
+  private async catchUp(): Promise<void> {
+    while (this.client.isBackedUp && !this.terminal) await this.client.drained();
+  }
+
+  /** The agents stop what is running. A string, a pipeline or a COPY may be between two runs just then. */
+  private noteCancel(): void {
+    if (this.progress === 'started') this.progress = 'cancelled';
+  }
+
+  /** Throws if the session's work must stop. */
+  private proceed(): void {
+    if (this.terminal) throw this.terminal;
+    if (this.progress === 'cancelled') throw cancelledByUser();
+    this.progress = 'started';
   }
 
   private async recover(error: unknown, type: number): Promise<void> {
@@ -225,7 +259,8 @@ export class Session {
   private ready(): void {
     const { transaction } = this.connection;
     const { out } = this.client;
-    this.extended.dropEndedPortals();
+    this.progress = 'none';
+    if (!transaction) this.portals.forget();
     this.reportSettings();
     this.idle = !transaction;
     if (this.idle && this.notifications.length > 0) this.sendNotifications();
@@ -252,27 +287,14 @@ export class Session {
     this.notifications = [];
     this.notificationBytes = 0;
   }
-
-  private copySource(): CopySource {
-    const { client } = this;
-    const take = (): Buffer | null | undefined => {
-      let message = client.take();
-      while (message?.[0] === Frontend.flush || message?.[0] === Frontend.sync) message = client.take();
-      if (this.terminal) throw this.terminal;
-      if (!message && client.ended)
-        throw client.failure ?? protocolViolation('unexpected EOF on client connection during COPY');
-      if (!message || message[0] === Frontend.copyData) return message?.subarray(HEADER_SIZE);
-      if (message[0] === Frontend.copyDone) return null;
-      if (message[0] === Frontend.copyFail)
-        throw new SqlError('57014', `COPY from stdin failed: ${Reader.body(message).cstring()}`);
-      throw protocolViolation(`unexpected message type 0x${message.toString('hex', 0, 1)} during COPY from stdin`);
-    };
-    return { take, wait: () => client.wait(), wake: () => client.wake() };
-  }
 }
 
 export function shuttingDown(): SqlError {
   return new SqlError('57P01', 'terminating connection because the router is shutting down');
+}
+
+function clientGone(): SqlError {
+  return new SqlError('08006', 'connection to client lost');
 }
 
 function sessionStateLost(cause: SqlError): SqlError {

@@ -86,6 +86,16 @@ export class Settings {
       : set;
   }
 
+  /** PostgreSQL has let this session set it, and so would let it reset it. */
+  wasSet(name: string): boolean {
+    return this.session.has(name) || this.overlay.has(name);
+  }
+
+  /** Only a superuser can become another user, so setting the session's user does no more than drop its role. */
+  sets(name: string, value: string | null, local: boolean): SettingChange[] {
+    return name === 'session_authorization' ? [{ name: 'role', value: 'none', local }] : [{ name, value, local }];
+  }
+
   /** RESET goes back to the value that the client connected with. Without a name it is RESET ALL. */
   resets(name: string | undefined, local: boolean): SettingChange[] {
     const all = (): string[] =>

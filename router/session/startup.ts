@@ -8,11 +8,12 @@ import { HEADER_SIZE, Reader } from '../../common/wire/reader.ts';
 import { protocolViolation, SqlError, toSqlError, unsupported } from '../../common/wire/sql-error.ts';
 import { Writer } from '../../common/wire/writer.ts';
 import { ScramExchange } from '../auth/scram.ts';
-import { checkSetting } from '../planner/session.ts';
+import { readStartupParameters, startupSettings } from './startup-parameters.ts';
 
 const MAX_PACKET_SIZE = 10_000;
 const LOGIN_LIMIT_MS = 60_000;
 const TLS_HANDSHAKE = 0x16;
+const ALPN_PROTOCOL = 'postgresql';
 const Authentication = { ok: 0, sasl: 10, saslContinue: 11, saslFinal: 12 } as const;
 
 export interface Login {
@@ -33,24 +34,6 @@ export interface Door {
 }
 
 class Disconnected extends Error {}
-
-/** Splits the `options` parameter, as in `-c search_path=a --work-mem=64MB`. */
-export function parseOptions(options: string): [name: string, value: string][] {
-  const words = (options.match(/(?:\\.|[^\s\\])+/gs) ?? []).map((word) => word.replace(/\\(.)/gs, '$1'));
-  const settings: [string, string][] = [];
-  for (let index = 0; index < words.length; index++) {
-    const word = words[index] as string;
-    const assignment = word === '-c' ? words[++index] : /^(-c|--)./.test(word) ? word.slice(2) : undefined;
-    const [, name, value] = /^([^=]+)=(.*)$/s.exec(assignment ?? '') ?? [];
-    if (name === undefined || value === undefined) {
-      throw new SqlError('42601', `invalid command-line argument for server process: ${assignment ?? word}`, {
-        hint: 'Give each setting as -c name=value.',
-      });
-    }
-    settings.push([name.replaceAll('-', '_'), value]);
-  }
-  return settings;
-}
 
 function isLoopback(address = ''): boolean {
   const plain = address.replace(/^::ffff:/, '');
@@ -78,25 +61,20 @@ class Startup {
         `unsupported frontend protocol ${version >> 16}.${version & 0xffff}: server supports 3.0 to 3.0`,
       );
     }
-    const parameters = new Map<string, string>();
-    for (let name = packet.cstring(); name !== ''; name = packet.cstring()) parameters.set(name, packet.cstring());
-    this.declineExtensions(version, parameters);
-    const { user = '', database = '', options = '', replication = 'false', ...others } = Object.fromEntries(parameters);
-    if (user === '') throw new SqlError('28000', 'no PostgreSQL user name specified in startup packet');
-    if (!/^(false|off|no|0)$/i.test(replication)) throw unsupported('replication connections are not supported');
+    const parameters = readStartupParameters(packet);
+    const { user, database, extensions } = parameters;
+    if (version !== Opening.version3 || extensions.length > 0) this.decline(extensions);
     if (this.door.requireTls && !this.isSecure && !isLoopback(this.socket.remoteAddress)) {
       throw new SqlError('28000', 'this server accepts only connections that use TLS', {
         hint: 'Connect with sslmode=require.',
       });
     }
     await this.authenticate(user);
-    const given = [...parseOptions(options), ...Object.entries(others)];
-    const settings = new Map(given.map(([name, value]) => [name.toLowerCase(), value]));
-    for (const [name, value] of settings) checkSetting(name, value);
+    const settings = startupSettings(parameters);
     const cancelKey = randomBytes(8);
     // Clients read the first half as a positive process id.
     cancelKey[0] = (cancelKey[0] as number) & 0x7f;
-    return { socket: this.socket, user, database: database || user, settings, cancelKey };
+    return { socket: this.socket, user, database, settings, cancelKey };
   }
 
   refuse(error: unknown): void {
@@ -113,10 +91,14 @@ class Startup {
   private async negotiate(): Promise<Reader> {
     const first = await this.read(1);
     this.socket.unshift(first);
-    if (first[0] === TLS_HANDSHAKE) this.secure();
+    const isDirect = first[0] === TLS_HANDSHAKE;
+    if (isDirect) this.secure();
     const asked = new Set<number>();
     for (;;) {
       const packet = await this.readSized(await this.read(4), 8);
+      // Without it, a client of another protocol could be led here by a redirected connection.
+      if (isDirect && (this.socket as TLSSocket).alpnProtocol !== ALPN_PROTOCOL)
+        throw protocolViolation(`direct TLS needs the ALPN protocol "${ALPN_PROTOCOL}"`);
       const code = packet.readInt32BE(0);
       if ((code !== Opening.tls && code !== Opening.gss) || asked.has(code) || this.isSecure) return new Reader(packet);
       asked.add(code);
@@ -132,19 +114,14 @@ class Startup {
     const secure = new TLSSocket(this.socket, {
       isServer: true,
       secureContext: this.door.secureContext,
-      ALPNProtocols: ['postgresql'],
+      ALPNProtocols: [ALPN_PROTOCOL],
     });
     this.socket = secure.on('error', () => secure.destroy());
   }
 
-  private declineExtensions(version: number, parameters: Map<string, string>): void {
-    const extensions = [...parameters.keys()].filter((name) => name.startsWith('_pq_.'));
-    if (version === Opening.version3 && extensions.length === 0) return;
+  private decline(extensions: readonly string[]): void {
     this.out.begin(Backend.negotiateProtocolVersion).int32(Opening.version3).int32(extensions.length);
-    for (const name of extensions) {
-      this.out.cstring(name);
-      parameters.delete(name);
-    }
+    for (const name of extensions) this.out.cstring(name);
     this.out.end();
   }
 

@@ -35,6 +35,8 @@ export interface ChannelOwner {
   identity(): ClientIdentity;
   isBackedUp(): boolean;
   notified(message: Buffer): void;
+  /** Its client has sent a CancelRequest, to any router. */
+  cancelled(): void;
   /** The backend that held the session's temporary tables, advisory locks or LISTEN is gone. */
   lost(cause: SqlError): void;
 }
@@ -151,7 +153,8 @@ export class ShardChannel {
     } else if (type === Frame.credit) {
       this.copyInFlight -= body.int32();
       this.onCopyCredit?.();
-    } else if (type === Frame.lost) this.owner.lost(decodeError(body));
+    } else if (type === Frame.cancel) this.owner.cancelled();
+    else if (type === Frame.lost) this.owner.lost(decodeError(body));
   }
 
   private identify(link: Link): void {

@@ -15,7 +15,7 @@ import { queryStep, ROLLBACK_STEP } from '../../common/link/steps.ts';
 import { cutVoid, retryable } from '../../common/transactions/errors.ts';
 import { failed, type Reply, type SessionRequest } from '../../common/transactions/messages.ts';
 import { TransactionStatus } from '../../common/wire/backend-messages.ts';
-import { SqlError } from '../../common/wire/sql-error.ts';
+import { cancelledByUser, SqlError } from '../../common/wire/sql-error.ts';
 import type { CatalogVersion } from '../catalog/catalog-version.ts';
 import type { Session } from '../commit/session.ts';
 import type { Listener } from '../pool/backend.ts';
@@ -27,10 +27,6 @@ import type { ServingShard } from './serving-shard.ts';
 interface QueuedCall {
   readonly request: ChannelCall;
   readonly settle: (reply: Promise<unknown>) => void;
-}
-
-export function cancelledByUser(): SqlError {
-  return new SqlError('57014', 'canceling statement due to user request');
 }
 
 /** One client's requests to this shard, in order. It holds a backend only while it must. */
@@ -95,6 +91,12 @@ export class Channel {
     const last = this.queue.at(-1);
     if (last && 'flags' in last && last.flags & RunFlag.staged) this.cancelledEarly = last;
     if (!((this.execution?.run.flags ?? 0) & RunFlag.ends)) this.interrupt(cancelledByUser());
+  }
+
+  /** The session's router may not be the one that took the CancelRequest, and may have more statements to send. */
+  cancelForClient(): void {
+    if (!this.closed) this.link.frame(Frame.cancel, this.id).end();
+    this.cancel();
   }
 
   credit(bytes: number): void {

@@ -48,7 +48,11 @@ export class ServingShard {
     const { shardId, socketDir, postgresPort, maxConnections, topology, log } = options;
     this.id = shardId;
     this.options = options;
-    this.pool = new Pool(join(socketDir, `.s.PGSQL.${postgresPort}`), maxConnections - RESERVED_CONNECTIONS);
+    this.pool = new Pool(
+      join(socketDir, `.s.PGSQL.${postgresPort}`),
+      maxConnections - RESERVED_CONNECTIONS,
+      () => topology().shards.length,
+    );
     this.superuser = new Superuser(socketDir, postgresPort);
     this.store = new PostgresStore(this.superuser.query, STATE_DATABASE);
     this.watch = new Watch(this.superuser.query, STATE_DATABASE, this.channels);
@@ -77,7 +81,8 @@ export class ServingShard {
   }
 
   cancel(cancelKey: string): void {
-    for (const channel of this.channels) if (channel.profile.identity.cancelKey === cancelKey) channel.cancel();
+    for (const channel of this.channels)
+      if (channel.profile.identity.cancelKey === cancelKey) channel.cancelForClient();
   }
 
   drain(database: string): Promise<void> {
