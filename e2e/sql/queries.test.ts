@@ -88,7 +88,7 @@ describe('several shards', () => {
     'SELECT count(*) FROM (SELECT 1 FROM trips LIMIT 7) seven',
     'SELECT count(*), count(DISTINCT r) FROM vans, (SELECT random() AS r) once',
     'SELECT count(*) FROM (SELECT van FROM vans ORDER BY random() LIMIT 3) three',
-    'SELECT count(DISTINCT now()), count(DISTINCT CURRENT_TIMESTAMP(6)) FROM vans',
+    'SELECT count(DISTINCT app.pg_catalog.now()), count(DISTINCT CURRENT_TIMESTAMP(6)) FROM vans',
     'SELECT * FROM vans NATURAL JOIN trips WHERE trip < 9',
     'SELECT * FROM vans FULL JOIN parcels USING (van) WHERE van > 38',
     'SELECT * FROM vans v JOIN notes n USING (van) WHERE v.van = 3 AND n.made IS NULL',

@@ -1,36 +1,27 @@
 import { describeStep, silentStep } from '../../common/link/steps.ts';
 import { HOME_SHARD } from '../../common/topology.ts';
 import { retryable } from '../../common/transactions/errors.ts';
-import { Format, formatAt } from '../../common/wire/frontend-messages.ts';
-import { SqlError, unsupported } from '../../common/wire/sql-error.ts';
+import { SqlError } from '../../common/wire/sql-error.ts';
 import type { Description, PlanCache, Prepared } from '../catalog/scopes.ts';
 import { Effect } from '../planner/effects.ts';
-import type { CatalogPlan, Mode, RoutePlan, SessionPlan } from '../planner/plan.ts';
-import { effectsOf } from '../planner/planner.ts';
-import { footprintOf } from '../planner/routing.ts';
+import type { CatalogPlan, Mode, SessionPlan } from '../planner/plan.ts';
 import { Described, type Results } from '../shards/receivers.ts';
 import { IGNORE } from '../shards/shard-channel.ts';
 import type { Connection } from '../transaction/connection.ts';
 import { throwIfFailed } from '../transaction/work.ts';
 import { type Answer, Attempt, type Outcome } from './attempt.ts';
-import { runCombine } from './combine.ts';
-import { type CopySource, runCopyIn } from './copy-in.ts';
-import { runCopyOut } from './copy-out.ts';
+import type { CopySource } from './copy-in.ts';
 import { Spool } from './cursors.ts';
-import { runEvaluatedInsert } from './evaluated-insert.ts';
+import { dispatch } from './dispatch.ts';
 import { Preparer } from './preparer.ts';
 import { Replan } from './replan.ts';
-import { onlyReads, runRoute, targetOf } from './route.ts';
-import { runScan } from './scan.ts';
-import { runOnEveryShard, runSchema } from './schema.ts';
 import { SessionStatement } from './session-statements.ts';
-import { runSetConfig } from './setting-statements.ts';
-import { SIZES, type Supply, supplied, TIME } from './stand-ins.ts';
+import { supplied } from './stand-ins.ts';
 import { type Bound, ownStatement, type Statement } from './statement.ts';
-import { FIRST_USER_OID, typeFacts } from './types.ts';
-import { runReferenceWrite, runScatter, runSplitInsert } from './writes.ts';
+import { requirePortableBinary } from './types.ts';
 
 const MAX_ATTEMPTS = 50;
+const MODES: readonly Mode[] = ['route', 'spread', 'evaluate'];
 const NO_DESCRIPTION: Description = { types: [], columns: undefined };
 
 /** What statements need of the client's connection. */
@@ -148,76 +139,15 @@ export class Executor {
       }
       if (company === 'string' || (company === 'pipeline' && !(plan.kind === 'every-shard' && !plan.locks)))
         connection.begin(true);
-      if (bound.binding.resultFormats.length > 0) await this.checkBinaryColumns(bound, prepared);
+      if (bound.binding.resultFormats.length > 0) await requirePortableBinary(connection, bound.binding, prepared);
       const spool = limit !== 0 && !streamsRows(plan) && description?.columns ? new Spool(answer) : undefined;
       const attempt = new Attempt(this, bound, prepared, spool ?? answer, streamsRows(plan) ? limit : 0);
-      const outcome = this.dispatch(attempt, plan, company);
-      if (outcome) return spool ? spool.finish(await outcome, limit) : outcome;
+      const next = dispatch(attempt);
+      if (next instanceof Promise) return spool ? spool.finish(await next, limit) : next;
+      if (next)
+        return this.attempt(await supplied(attempt, next, this.cache), answer, limit, company).catch(withoutPosition);
     }
     throw new Error('no plan could run');
-  }
-
-  /** Returns undefined to ask for the next mode's plan. */
-  private dispatch(attempt: Attempt, plan: CatalogPlan, company: Company): Promise<Outcome> | undefined {
-    const fixedShard = this.connection.settings.get('tranche.shard');
-    if (fixedShard) return runOnFixedShard(attempt, plan, Number(fixedShard));
-    const route = plan.kind === 'copy-out' ? plan.query : plan;
-    const target = route.kind === 'route' ? targetOf(attempt, route) : undefined;
-    if (route.kind === 'route' && !target) return undefined;
-
-    const effects = effectsOf(plan);
-    if (effects & Effect.sizes && attempt.prepared.scope.catalog.distributed)
-      return this.attemptWith(SIZES, attempt, company);
-    const staysHome = plan.kind === 'set-config' || (plan.kind === 'copy-in' && !plan.destination);
-    if (effects & (Effect.time | Effect.hiddenTime) && !this.keepsTime(staysHome ? HOME_SHARD : target?.shard)) {
-      if (!(effects & Effect.hiddenTime)) return this.attemptWith(TIME, attempt, company);
-      if (plan.kind === 'copy-in' ? !plan.destination : plan.kind === 'route' && plan.isInsert) return undefined;
-      throw unsupported(
-        'a view, policy or default that uses the current time is not supported in a transaction on several shards',
-        'Each shard has its own clock. Write now() in the statement itself.',
-      );
-    }
-    if (route.kind === 'route' && target) return runRoute(attempt, route, target);
-    return this.runOnSeveral(attempt, plan);
-  }
-
-  private runOnSeveral(attempt: Attempt, plan: CatalogPlan): Promise<Outcome> | undefined {
-    switch (plan.kind) {
-      case 'route':
-        return undefined;
-      case 'scan':
-        return runScan(attempt, plan);
-      case 'combine':
-        return runCombine(attempt, plan);
-      case 'scatter':
-        return runScatter(attempt, plan);
-      case 'split-insert':
-        return runSplitInsert(attempt, plan);
-      case 'evaluated-insert':
-        return runEvaluatedInsert(attempt, plan);
-      case 'reference-write':
-        return runReferenceWrite(attempt, plan);
-      case 'copy-in':
-        return runCopyIn(attempt, plan, this.client.copySource);
-      case 'copy-out':
-        return plan.query.kind === 'route' ? undefined : runCopyOut(attempt, plan, plan.query);
-      case 'schema':
-        return runSchema(attempt, plan);
-      case 'every-shard':
-        return runOnEveryShard(attempt, plan);
-      case 'set-config':
-        return runSetConfig(attempt, plan);
-    }
-  }
-
-  /** Whether a statement on this one shard would read the transaction's own start time there. */
-  private keepsTime(shard: number | undefined): boolean {
-    return shard !== undefined && shard === (this.connection.transaction?.firstShard ?? shard);
-  }
-
-  private async attemptWith(supply: Supply, attempt: Attempt, company: Company): Promise<Outcome> {
-    const bound = await supplied(attempt, supply, this.cache);
-    return this.attempt(bound, attempt.answer, attempt.limit, company).catch(withoutPosition);
   }
 
   /** Planning would take the snapshot that REPEATABLE READ must take only after its first LOCKs. */
@@ -228,25 +158,6 @@ export class Executor {
     const work = { steps: [silentStep(statement.scanned.text)], effects: Effect.locksRows, withoutSnapshot: true };
     for (const shard of channels.shards.ids) throwIfFailed(await transaction.run(shard, work, IGNORE));
     return true;
-  }
-
-  /** The binary form of an array or a composite holds type OIDs, which differ from shard to shard. */
-  private async checkBinaryColumns({ binding }: Bound, { plan, description, scope }: Prepared): Promise<void> {
-    if (plan.kind === 'combine' || (plan.kind === 'route' && plan.to === 'home')) return;
-    const isForeign = (typeOid: number, index: number): boolean =>
-      typeOid >= FIRST_USER_OID && formatAt(binding.resultFormats, index) === Format.binary;
-    const columns = description?.columns?.filter(({ typeOid }, index) => isForeign(typeOid, index)) ?? [];
-    const container = (await typeFacts(this.connection, scope, columns)).find(({ isContainer }) => isContainer);
-    if (
-      container &&
-      plan.kind !== 'schema' &&
-      !(plan.kind === 'route' && plan.to === 'any' && this.connection.anyShard === scope.shard)
-    ) {
-      throw unsupported(
-        `type ${container.name} cannot be returned from a shard in binary format`,
-        'Ask for it as text.',
-      );
-    }
   }
 
   private async describeSessionStatement(plan: SessionPlan, { scanned, types }: Statement): Promise<Description> {
@@ -272,18 +183,6 @@ export class Executor {
       }
     }
   }
-}
-
-const MODES: readonly Mode[] = ['route', 'spread', 'evaluate'];
-
-/** With `SET tranche.shard`, a SELECT shows what one shard holds. */
-function runOnFixedShard(attempt: Attempt, plan: CatalogPlan, shard: number): Promise<Outcome> {
-  const isSelect = plan.kind === 'scan' || plan.kind === 'combine' || (plan.kind === 'route' && plan.isSelect);
-  if (!isSelect || !onlyReads(plan.reach.effects)) {
-    throw new SqlError('25006', 'only SELECT can run while tranche.shard is set', { hint: 'Use RESET tranche.shard.' });
-  }
-  const route: RoutePlan = { kind: 'route', to: 'any', reach: plan.reach, isSelect, isPointAccess: false };
-  return runRoute(attempt, route, { shard, footprint: footprintOf(plan.reach) });
 }
 
 function withoutPosition(error: unknown): never {

@@ -1,6 +1,7 @@
 import { arrayText } from '../../common/sql-text.ts';
+import { type Binding, Format, formatAt } from '../../common/wire/frontend-messages.ts';
 import { unsupported } from '../../common/wire/sql-error.ts';
-import type { Scope, TypeFacts } from '../catalog/scopes.ts';
+import type { Prepared, Scope, TypeFacts } from '../catalog/scopes.ts';
 import type { Settings } from '../session/settings.ts';
 import type { Connection } from '../transaction/connection.ts';
 
@@ -54,6 +55,25 @@ export async function typesOn(
     mapped.push(scope.oids.get(key) ?? typeOid);
   }
   return mapped;
+}
+
+/** The binary form of an array or a composite holds type OIDs, which clients know only as the home shard has them. */
+export async function requirePortableBinary(
+  connection: Connection,
+  { resultFormats }: Binding,
+  { plan, description, scope }: Prepared,
+): Promise<void> {
+  const answersFromHome =
+    plan.kind === 'route'
+      ? plan.to === 'home' || (plan.to === 'any' && connection.anyShard === scope.shard)
+      : plan.kind === 'combine' || plan.kind === 'schema' || plan.kind === 'set-config';
+  if (answersFromHome) return;
+  const isUsersBinary = ({ typeOid }: TypeUse, index: number): boolean =>
+    typeOid >= FIRST_USER_OID && formatAt(resultFormats, index) === Format.binary;
+  const facts = await typeFacts(connection, scope, description?.columns?.filter(isUsersBinary) ?? []);
+  const container = facts.find(({ isContainer }) => isContainer);
+  if (container)
+    throw unsupported(`type ${container.name} cannot be returned from a shard in binary format`, 'Ask for it as text.');
 }
 
 const ALWAYS_EXACT = /^(smallint|integer|bigint|numeric|text|character|bpchar|boolean|uuid|date\b|json|bytea)/;

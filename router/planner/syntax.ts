@@ -148,9 +148,8 @@ export function relationName(range: RangeVar | undefined): RelationName {
 
 /** The name of a call that could mean a built-in function. */
 export function builtinName(call: FuncCall): string | undefined {
-  const [first, second] = stringsOf(call.funcname);
-  if (second === undefined) return first;
-  return first === 'pg_catalog' ? second : undefined;
+  const names = stringsOf(call.funcname);
+  return (names.at(-2) ?? 'pg_catalog') === 'pg_catalog' ? names.at(-1) : undefined;
 }
 
 /** The options of a utility statement, by name. */

@@ -75,7 +75,7 @@ function walkCall(call: FuncCall, level: Level, findings: Findings): false {
   const called = new CodeWalk(findings.catalog, `function ${name}`).call(name).effects;
   const effects = inTranche ? called & ~SUPPLIED : called;
   // The router may put its own function in place of a built-in one, but not of a user's with the same name.
-  const mayBeUsers = names[0] !== 'pg_catalog' && routines.some(({ origin }) => origin === 'user');
+  const mayBeUsers = names.at(-2) !== 'pg_catalog' && routines.some(({ origin }) => origin === 'user');
   findings.add(mayBeUsers ? hide(effects) : effects);
   if (routines.some(({ returnsSet }) => returnsSet)) level.returnsSets = true;
   if (call.over) level.windows = true;
