@@ -128,6 +128,8 @@ export const RunFlag = {
   ends: 1 << 13,
   /** It can be tried again, so it is the first choice for a deadlock's victim. */
   givesWay: 1 << 14,
+  /** A question of the router's own, about the catalog or the settings. */
+  aside: 1 << 15,
 } as const;
 
 /** One round trip to a backend. */

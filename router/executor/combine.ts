@@ -13,7 +13,7 @@ import { ColumnArrays, TEXT_ARRAY_OID } from './column-arrays.ts';
 import { newPortalName, opening, ShardPortals } from './cursors.ts';
 import { readTogether } from './snapshots.ts';
 import { withMoreValues } from './statement.ts';
-import { requireExactText, typeFacts } from './types.ts';
+import { FIRST_USER_OID, requireExactText, typeFacts } from './types.ts';
 
 /** PostgreSQL accepted the statement as written, so an error of this kind comes from the way in which it was split. */
 export function asRefusal(error: unknown): unknown {
@@ -111,12 +111,21 @@ export function finalTerms({ reach }: CombinePlan): Terms {
   return { effects: reach.effects, footprint: footprintOf(reachWithoutTables(reach.effects)) };
 }
 
+/** One that the query needs anyway, unless its result holds types whose OIDs must be those that it was described with. */
+function finishingShard({ connection, prepared, arguments: values }: Attempt, plan: CombinePlan): number {
+  if (plan.reach.effects & Effect.home) return HOME_SHARD;
+  const { catalogShard } = connection;
+  if (prepared.description?.columns?.some(({ typeOid }) => typeOid >= FIRST_USER_OID)) return catalogShard;
+  const shards = plan.inputs.flatMap(({ spread }) => shardsOf(spread, values));
+  return shards.includes(catalogShard) ? catalogShard : (shards[0] ?? catalogShard);
+}
+
 export async function runCombine(attempt: Attempt, plan: CombinePlan): Promise<Outcome> {
   const { answer, connection, prepared, limit, resolvedTypes } = attempt;
   if (limit !== 0) connection.begin(true);
   try {
     const { arrays, sql } = await gatherInputs(attempt, plan);
-    const shard = plan.reach.effects & Effect.home ? HOME_SHARD : connection.catalogShard;
+    const shard = finishingShard(attempt, plan);
     const step = attempt.step(
       sql((index) => `$${resolvedTypes.length + index + 1}`),
       [...(await attempt.typesOn(shard)), ...arrays.map(() => TEXT_ARRAY_OID)],

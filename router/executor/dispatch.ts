@@ -12,7 +12,7 @@ import { runEvaluatedInsert } from './evaluated-insert.ts';
 import { onlyReads, runRoute, targetOf } from './route.ts';
 import { runScan } from './scan.ts';
 import { runOnEveryShard, runSchema } from './schema.ts';
-import { runSetConfig } from './session-statements.ts';
+import { runSetConfig } from './setting-statements.ts';
 import { SIZES, type Supply, TIME } from './stand-ins.ts';
 import { runReferenceWrite, runScatter, runSplitInsert } from './writes.ts';
 

@@ -8,8 +8,8 @@ import { checkSetting } from '../planner/session.ts';
 import { type SettingChange, settingSql } from '../session/settings.ts';
 import { Relay, TextRows } from '../shards/receivers.ts';
 import { IGNORE } from '../shards/shard-channel.ts';
+import { TRIAL } from '../transaction/connection.ts';
 import type { Transaction } from '../transaction/transaction.ts';
-import { throwIfFailed } from '../transaction/work.ts';
 import type { Attempt, Outcome } from './attempt.ts';
 import type { Of, SessionStatement } from './session-statements.ts';
 import { outsideBlock } from './transaction-statements.ts';
@@ -21,9 +21,10 @@ export async function set(statement: SessionStatement, { names, local }: Of<'set
   const undo = names.map((name) => connection.settings.declare(name));
   const shown = new TextRows();
   const steps = [silentStep(statement.text), ...names.map((name) => queryStep(`SHOW ${quoteName(name)}`))];
-  const { error } = await connection.aside(shard, steps, shown, { undo: true, withoutSnapshot: true });
-  if (error) for (const undeclare of undo) undeclare();
-  if (error) throw error;
+  await connection.insist(undefined, steps, shown, TRIAL).catch((error) => {
+    for (const undeclare of undo) undeclare();
+    throw error;
+  });
   const changes = names.flatMap((name, index) => connection.settings.sets(name, shown.rows[index]?.[0] ?? '', local));
   await change(statement, changes, local, shard);
   return 'SET';
@@ -34,9 +35,7 @@ export async function reset(statement: SessionStatement, { name, local, tag }: O
   const changes = connection.settings.resets(name, local);
   if (name !== undefined && !connection.settings.wasSet(name)) {
     const steps = changes.map((change) => silentStep(settingSql(change)));
-    throwIfFailed(
-      await connection.aside(connection.catalogShard, steps, IGNORE, { undo: true, withoutSnapshot: true }),
-    );
+    await connection.insist(undefined, steps, IGNORE, TRIAL);
   }
   await change(statement, changes, local);
   return tag;
@@ -59,7 +58,7 @@ export async function show(statement: SessionStatement): Promise<string> {
   const relay = new Relay(statement.answer);
   const step = { ...queryStep(statement.text, [], Action.describe), binding: statement.bound.encoded };
   statement.answer.expect(undefined, false);
-  throwIfFailed(await connection.aside(connection.catalogShard, [step], relay, { withoutSnapshot: true }));
+  await connection.insist(undefined, [step], relay, { withoutSnapshot: true });
   return relay.tag;
 }
 

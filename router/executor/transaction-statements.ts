@@ -2,8 +2,8 @@ import { silentStep } from '../../common/link/steps.ts';
 import { SqlError } from '../../common/wire/sql-error.ts';
 import type { Characteristics } from '../planner/plan.ts';
 import { IGNORE } from '../shards/shard-channel.ts';
+import { TRIAL } from '../transaction/connection.ts';
 import { characteristicsSql } from '../transaction/history.ts';
-import { throwIfFailed } from '../transaction/work.ts';
 import type { Of, SessionStatement } from './session-statements.ts';
 
 export function outsideBlock(what: string): SqlError {
@@ -76,9 +76,7 @@ export async function setConstraints(statement: SessionStatement): Promise<strin
   const { connection } = statement.executor;
   const shard = connection.catalogShard;
   if (!connection.transaction) statement.warn(outsideBlock('SET CONSTRAINTS'));
-  throwIfFailed(
-    await connection.aside(shard, [silentStep(statement.text)], IGNORE, { undo: true, withoutSnapshot: true }),
-  );
+  await connection.insist(undefined, [silentStep(statement.text)], IGNORE, TRIAL);
   await connection.transaction?.record({ kind: 'statement', sql: statement.text }, shard);
   return 'SET CONSTRAINTS';
 }

@@ -111,7 +111,7 @@ export class Session {
   /** The first backend is also where PostgreSQL checks the database, the role and the settings. */
   private async greet(): Promise<void> {
     const { connection, client } = this;
-    const { rows } = await connection.ask(connection.catalogShard, READ_SETTINGS, [arrayText(WATCHED_SETTINGS)]);
+    const { rows } = await connection.ask(undefined, READ_SETTINGS, [arrayText(WATCHED_SETTINGS)]);
     const initial = new Map(
       rows.flatMap(([name, value]) => (name && typeof value === 'string' ? [[name, value] as const] : [])),
     );

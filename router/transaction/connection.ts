@@ -1,4 +1,4 @@
-import { type Done, RunFlag, type Step } from '../../common/link/frames.ts';
+import { type Done, RunFlag, type Step, Verdict } from '../../common/link/frames.ts';
 import { queryStep, ROLLBACK_STEP, silentStep } from '../../common/link/steps.ts';
 import { HOME_SHARD } from '../../common/topology.ts';
 import type { Characteristics } from '../planner/plan.ts';
@@ -17,6 +17,9 @@ export interface Aside {
   readonly undo?: boolean;
   readonly withoutSnapshot?: boolean;
 }
+
+/** For a statement that PostgreSQL is only to check, unless the transaction is open there. */
+export const TRIAL: Aside = { undo: true, withoutSnapshot: true };
 
 const START_TIME = `SELECT pg_catalog.to_json(pg_catalog.now()) OPERATOR(pg_catalog.#>>) '{}'`;
 
@@ -103,19 +106,26 @@ export class Connection {
     }
     const opening = transaction ? transaction.opening() : undo ? [silentStep('BEGIN')] : [];
     const wrapped = opening.length > 0 ? [...opening, ...steps, ROLLBACK_STEP] : steps;
-    return this.runAlone(shard, { steps: wrapped, version, flags: RunFlag.repeatable }, receiver);
+    return this.runAlone(shard, { steps: wrapped, version, flags: RunFlag.aside | RunFlag.repeatable }, receiver);
   }
 
-  async ask(shard: number, sql: string, values: readonly (string | null)[] = []): Promise<TextRows> {
+  /** An `aside` that is sent again if its shard is lost or stalls. Without a shard it goes to any that answers. */
+  async insist(shard: number | undefined, steps: readonly Step[], receiver: Receiver, options?: Aside): Promise<void> {
+    const send = (): Promise<Done> => this.aside(shard ?? this.catalogShard, steps, receiver, options);
+    const done = await send();
+    throwIfFailed(done.verdict === Verdict.overtaken ? await send() : done);
+  }
+
+  async ask(shard: number | undefined, sql: string, values: readonly (string | null)[] = []): Promise<TextRows> {
     const rows = new TextRows();
-    throwIfFailed(await this.aside(shard, [queryStep(sql, values)], rows));
+    await this.insist(shard, [queryStep(sql, values)], rows);
     return rows;
   }
 
   /** What `now()` is for the statement about to run. */
   async time(): Promise<string> {
     const { transaction } = this;
-    if (!transaction) return (await this.ask(this.anyShard, START_TIME)).value;
+    if (!transaction) return (await this.ask(undefined, START_TIME)).value;
     if (transaction.time === undefined) {
       const shard = this.anyShard;
       if (transaction.awaitsSnapshot) await transaction.takeSnapshot([shard]);

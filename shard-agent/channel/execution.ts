@@ -72,6 +72,16 @@ export class Execution implements Listener {
     this.cancel();
   }
 
+  /** PostgreSQL has stalled. A question is sent back, since another shard may be able to answer it. */
+  sendElsewhere(): void {
+    const { pooled, inTransaction } = this.channel;
+    const isQuestion = this.has(RunFlag.aside) && !inTransaction && !pooled?.pinned;
+    if (!isQuestion || this.stage === 'over') return;
+    this.verdict = Verdict.overtaken;
+    if (this.stage === 'sent') pooled?.backend.destroy();
+    else this.end(overtaken());
+  }
+
   output(buffer: Buffer, from: number, to: number): void {
     if (this.has(RunFlag.locksLate)) this.answering();
     if (this.verdict === Verdict.ran) this.channel.sendOutput(buffer, from, to);

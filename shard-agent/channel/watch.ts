@@ -36,7 +36,9 @@ export class Watch {
 
   private async look(): Promise<void> {
     if (this.waited !== undefined) {
+      const wasStalled = this.stalled;
       this.waited++;
+      if (this.stalled && !wasStalled) for (const { execution } of this.channels) execution?.sendElsewhere();
       return;
     }
     const writes = new Map<string, Channel['execution']>();

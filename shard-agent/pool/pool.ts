@@ -6,6 +6,10 @@ const WAIT_LIMIT_MS = 30_000;
 const MAX_WAITERS = 20_000;
 const IDLE_LIMIT_MS = 60_000;
 const SWEEP_MS = 1000;
+/** In a larger group, a share that rules every deadlock out would leave too few backends for new work. */
+const MAX_SHARES = 4;
+/** For this many sweeps after a transaction has come from another shard, more are expected. */
+const CROSSING_SWEEPS = 10;
 
 /** A backend, and what the pool knows of the state that clients left on it. */
 export interface Pooled {
@@ -18,6 +22,8 @@ export interface Pooled {
   /** Whose `nextval` calls its `currval` answers from. */
   sequenceOwner: object | undefined;
   pinned: boolean;
+  /** It counts against the share of new work. */
+  isNew: boolean;
   idleSince: number;
 }
 
@@ -29,12 +35,14 @@ export interface Claim {
 }
 
 /**
- * The shard's client backends. New work may fill only half of it: the rest is for transactions that already hold a
- * backend on another shard, which would otherwise deadlock on each other's pools.
+ * The shard's client backends. New work may fill only a share of it: the rest is for transactions that already hold a
+ * backend on another shard, which would otherwise deadlock on each other's pools and row locks. With one share for
+ * each shard, every transaction in the group fits here at once.
  */
 export class Pool {
   private readonly socketPath: string;
   private readonly capacity: number;
+  private readonly shardCount: () => number;
   private readonly idle = new Map<string, Pooled[]>();
   /** Each with its deadline, in order of arrival. */
   private readonly urgentClaims = new Map<Claim, number>();
@@ -42,19 +50,25 @@ export class Pool {
   private readonly sweeper = setInterval(() => this.sweep(), SWEEP_MS);
   private idleCount = 0;
   private busyCount = 0;
+  private newCount = 0;
   private pinnedCount = 0;
+  private sweepsSinceCrossing = CROSSING_SWEEPS;
   private generation = 0;
 
-  constructor(socketPath: string, capacity: number) {
+  constructor(socketPath: string, capacity: number, shardCount: () => number) {
+    this.shardCount = shardCount;
     this.socketPath = socketPath;
     this.capacity = capacity;
   }
 
   /** Takes a backend that is ready as it stands, if there is one and nobody is waiting. */
   takeReady(profile: Profile, urgent: boolean, preferred?: Pooled): Pooled | undefined {
+    if (urgent) this.sweepsSinceCrossing = 0;
     if (this.urgentClaims.size > 0 || (!urgent && this.newClaims.size > 0) || !this.admits(urgent)) return undefined;
     const pooled = this.takeIdle(profile, true, preferred);
-    if (pooled) this.busyCount++;
+    if (!pooled) return undefined;
+    pooled.isNew = !urgent;
+    this.count(pooled.isNew, 1);
     return pooled;
   }
 
@@ -82,11 +96,13 @@ export class Pool {
     }
     pooled.pinned = true;
     this.pinnedCount++;
+    if (pooled.isNew) this.newCount--;
+    pooled.isNew = false;
   }
 
   release(pooled: Pooled, profile: Profile): void {
     const { backend } = pooled;
-    this.busyCount--;
+    this.count(pooled.isNew, -1);
     backend.idleListener = undefined;
     if (pooled.pinned) this.pinnedCount--;
     if (pooled.pinned || !backend.alive || pooled.generation !== this.generation) backend.destroy();
@@ -113,7 +129,15 @@ export class Pool {
   }
 
   private admits(urgent: boolean): boolean {
-    return urgent ? this.busyCount < this.capacity : 2 * this.busyCount < this.capacity + this.pinnedCount;
+    if (this.busyCount >= this.capacity) return false;
+    if (urgent) return true;
+    const shares = this.sweepsSinceCrossing < CROSSING_SWEEPS ? Math.min(this.shardCount(), MAX_SHARES) : 0;
+    return Math.max(shares, 2) * (this.newCount + 1) <= this.capacity - this.pinnedCount;
+  }
+
+  private count(isNew: boolean, change: number): void {
+    this.busyCount += change;
+    if (isNew) this.newCount += change;
   }
 
   private takeIdle(profile: Profile, mustMatch: boolean, preferred?: Pooled): Pooled | undefined {
@@ -139,13 +163,23 @@ export class Pool {
       const claim = claims.keys().next().value as Claim;
       if (!this.admits(claim.urgent)) return;
       claims.delete(claim);
-      this.busyCount++;
-      this.obtain(claim.profile).then(claim.granted, (error: SqlError) => {
-        this.busyCount--;
-        claim.refused(error);
-        this.serveClaims();
-      });
+      this.grant(claim);
     }
+  }
+
+  private grant({ profile, urgent, granted, refused }: Claim): void {
+    this.count(!urgent, 1);
+    this.obtain(profile).then(
+      (pooled) => {
+        pooled.isNew = !urgent;
+        granted(pooled);
+      },
+      (error: SqlError) => {
+        this.count(!urgent, -1);
+        refused(error);
+        this.serveClaims();
+      },
+    );
   }
 
   private async obtain(profile: Profile): Promise<Pooled> {
@@ -174,6 +208,7 @@ export class Pool {
       preparedIn: 0,
       sequenceOwner: undefined,
       pinned: false,
+      isNew: false,
       idleSince: 0,
     };
   }
@@ -189,6 +224,7 @@ export class Pool {
   }
 
   private sweep(): void {
+    if (++this.sweepsSinceCrossing === CROSSING_SWEEPS) this.serveClaims();
     const now = performance.now();
     this.closeIdle(({ idleSince }) => now - idleSince > IDLE_LIMIT_MS);
     for (const claims of [this.urgentClaims, this.newClaims]) {
