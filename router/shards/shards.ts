@@ -37,6 +37,10 @@ export class Shards {
     return this.topology.shards.map(({ id }) => id);
   }
 
+  get responsiveIds(): number[] {
+    return this.ids.filter((shard) => this.link(shard).primary?.responsive);
+  }
+
   get allLinked(): boolean {
     return this.ids.every((shard) => this.link(shard).primary !== undefined);
   }
@@ -49,7 +53,7 @@ export class Shards {
   /** Every shard has the catalog and the roles, so work that only needs those goes on while the home shard is away. */
   responsive(): number {
     if (this.links.get(HOME_SHARD)?.primary?.responsive) return HOME_SHARD;
-    return this.ids.find((shard) => this.link(shard).primary?.responsive) ?? HOME_SHARD;
+    return this.responsiveIds[0] ?? HOME_SHARD;
   }
 
   async credentials(user: string): Promise<Credentials> {

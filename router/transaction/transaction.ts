@@ -94,7 +94,7 @@ export class Transaction {
     return this.snapshots !== undefined || [...this.members.values()].some(({ hasSnapshot }) => hasSnapshot);
   }
 
-  /** Cuts all shards, since it cannot know which it will touch. */
+  /** Cuts all shards that answer, since it cannot know which it will touch. */
   async takeSnapshot(required: readonly number[]): Promise<void> {
     const { shards } = this.channels;
     const { database } = this.settings.identity;
@@ -103,7 +103,7 @@ export class Transaction {
       database,
       footprint: READS_EVERYTHING,
       required,
-      optional: shards.ids,
+      optional: shards.responsiveIds,
     });
   }
 
