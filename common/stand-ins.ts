@@ -1,10 +1,11 @@
 // Built-in functions that one shard cannot answer alone. The `tranche` schema has a stand-in of each name, which
 // the router calls with what is missing.
 
-/** The spellings of a transaction's start time. */
+/** The spellings of a transaction's start time, and the statement's. */
 export const TIME_FUNCTIONS = [
   'now',
   'transaction_timestamp',
+  'statement_timestamp',
   'current_timestamp',
   'current_date',
   'current_time',

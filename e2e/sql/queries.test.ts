@@ -103,6 +103,11 @@ describe('several shards', () => {
     "SELECT count(*) FROM vans WHERE 'vans'::regclass::text = 'vans'",
     'SELECT count(*) FROM trips TABLESAMPLE BERNOULLI (100)',
     'SELECT * FROM by_stage AS b (s) JOIN trips t ON t.stage = b.s WHERE t.trip = 7',
+    'SELECT v FROM vans v ORDER BY van LIMIT 2',
+    'SELECT public.vans.van FROM public.vans LEFT JOIN public.notes n ON n.van = public.vans.van WHERE n.note > 2',
+    "SELECT van, NULL, '1' FROM vans UNION ALL SELECT van, took, km FROM trips ORDER BY 1, 2, 3",
+    "SELECT (van = 1 OR van = 2) IS NULL, timestamp '2024-01-01' AT TIME ZONE ('U' || 'TC') FROM vans ORDER BY van",
+    'SELECT count(DISTINCT statement_timestamp()) FROM vans',
     'TABLE gauges ORDER BY at',
     'SELECT van FROM vans WHERE depot = 2 FOR UPDATE',
   ]);
@@ -135,6 +140,8 @@ test.each([
   ["SELECT van FROM vans WHERE ctid = '(0,1)'", /ctid/],
   ['SELECT tranche.advance_version(9)', /own use/],
   ['EXPLAIN SELECT * FROM vans', /EXPLAIN/],
+  ['DO $$ BEGIN PERFORM FROM U&"v\\0061ns"; END $$', /Unicode escapes/],
+  ['SELECT pg_typeof(plate) FROM vans ORDER BY van', /pg_typeof/],
   ['CREATE DATABASE other', /CREATE DATABASE/],
 ])('refuses %s', (sql, cause) => twins.refused(sql, cause));
 

@@ -152,6 +152,15 @@ describe('DDL', () => {
     await other.rows('CREATE TEMP TABLE t (id integer); INSERT INTO t VALUES (1), (2), (3); CREATE INDEX ON t (id)');
     expect(await other.rows('SELECT count(*), (SELECT count(*) FROM public.t) FROM t')).toEqual([['3', '20']]);
     expect(await rows('SELECT count(*) FROM t')).toEqual([['20']]);
+    await run('CREATE TABLE u ()', "SELECT create_reference_table('u')");
+    for (const sql of ['TRUNCATE t, u', 'DROP TABLE u, t', 'GRANT SELECT ON t TO PUBLIC', 'CREATE TABLE v (LIKE t)']) {
+      expect(await other.run(sql), sql).toMatchObject({
+        error: '0A000',
+        message: expect.stringContaining('temporary'),
+      });
+    }
+    await other.rows('CREATE TEMP VIEW v AS TABLE public.t');
+    expect(await other.rows('SELECT count(*) FROM v')).toEqual([['20']]);
     await other.rows('DROP TABLE t');
     expect(await other.rows('SELECT count(*) FROM t')).toEqual([['20']]);
     for (const end of ['COMMIT', 'ROLLBACK']) {
@@ -210,6 +219,7 @@ describe('DDL', () => {
       "SET ROLE reader; SET my.tenant = 'ab1'",
     );
     expect(await rows('SELECT count(*), max(id) FROM t')).toEqual([['10', '19']]);
+    expect(await rows('SELECT count(*) FROM t JOIN t u ON t.id = u.id + 2')).toEqual([['9']]);
     await twins.refused('SELECT * FROM everyones', /another role's rights/);
     expect(await twins.subject.run('SELECT max(secret) FROM t')).toMatchObject({ error: '42501' });
     expect(await twins.subject.run("SELECT create_reference_table('t')")).toMatchObject({ error: '42501' });

@@ -1,6 +1,6 @@
 import type { Answers, Questions, Relation, RelationName, Word } from './facts.ts';
 
-const UNKNOWN_WORD: Word = { relations: [], routines: [], operatorFunctions: [] };
+const UNKNOWN_WORD: Word = { relations: [], routines: [], isSchema: false, typeDefaults: [], operatorFunctions: [] };
 
 function keyOf({ schema, name }: RelationName): string {
   return `${schema ?? ''}\0${name}`;

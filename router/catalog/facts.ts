@@ -4,7 +4,7 @@ export interface ColumnFacts {
   readonly name: string;
   readonly typeName: string;
   readonly typmod: number;
-  /** As SQL, without domain or typmod, so that casting to it loses nothing that assignment would refuse. */
+  /** As SQL, without domain or length, so that casting to it loses nothing that assignment would refuse. */
   readonly baseType: string;
   /** Columns of one family are equal only if they hash alike. Null for a column that could not be a shard key. */
   readonly family: string | null;
@@ -61,6 +61,9 @@ export interface Word {
     readonly usedByWrites: readonly string[];
   }[];
   readonly routines: readonly Routine[];
+  readonly isSchema: boolean;
+  /** The default expressions of domains. */
+  readonly typeDefaults: readonly string[];
   readonly operatorFunctions: readonly string[];
 }
 

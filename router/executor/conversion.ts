@@ -9,6 +9,7 @@ import { unsupported } from '../../common/wire/sql-error.ts';
 import { Effect } from '../planner/effects.ts';
 import { eachMessage, TextRows } from '../shards/receivers.ts';
 import { IGNORE, type Receiver } from '../shards/shard-channel.ts';
+import { requireTableAlike } from './agreement.ts';
 import type { Attempt, Terms } from './attempt.ts';
 import { CopyStream } from './copy-streams.ts';
 
@@ -28,6 +29,7 @@ interface Conversion {
   readonly table: string;
   readonly name: string;
   readonly key: readonly string[];
+  readonly forcesRowSecurity: boolean;
   readonly collocation: number | null;
   readonly columns: readonly string[];
 }
@@ -86,6 +88,12 @@ async function moveRows(
       'An older snapshot could miss some of them.',
     );
   }
+  if (conversion.forcesRowSecurity) {
+    throw unsupported(
+      `the rows of table ${conversion.table} cannot be moved while it forces row security`,
+      'Use NO FORCE ROW LEVEL SECURITY for the conversion, in the same transaction.',
+    );
+  }
   const owned = (shard: number): string =>
     slices.length > 0 ? ownershipSql(slices, shard, hashOf(conversion)) : 'true';
   for (const shard of others) await copyRows(attempt, conversion, shard, owned(shard));
@@ -98,10 +106,20 @@ async function moveRows(
   );
 }
 
-/** A shard never stores a row that it does not own, whatever writes it. */
+/** A shard never stores a row that it does not own, and a copy of a reference table notes how it changes. */
 function guards(conversion: Conversion, slices: readonly Slice[], shard: number): string[] {
   const { table, key } = conversion;
-  if (key.length === 0) return [];
+  if (key.length === 0) {
+    const transitions = {
+      INSERT: 'NEW TABLE added',
+      UPDATE: 'NEW TABLE added OLD TABLE removed',
+      DELETE: 'OLD TABLE removed',
+    };
+    return Object.entries(transitions).map(
+      ([event, tables]) =>
+        `CREATE TRIGGER tranche_digest_${event} AFTER ${event} ON ${table} REFERENCING ${tables} EXECUTE FUNCTION tranche.digest_changes()`,
+    );
+  }
   const changed = key.map(quoteName).map((column) => `OLD.${column} OPERATOR(pg_catalog.<>) NEW.${column}`);
   const trigger = (name: string, event: string, when: string): string =>
     `CREATE TRIGGER ${name} AFTER ${event} ON ${table} FOR EACH ROW WHEN (${when}) EXECUTE FUNCTION tranche.refuse_row()`;
@@ -159,5 +177,6 @@ export async function convert(attempt: Attempt, request: ConversionRequest): Pro
     shards.map((shard, index) => ({ shard, steps: ending(shard, index), receiver: IGNORE })),
     WRITES,
   );
+  await requireTableAlike(attempt, table);
   return conversion.name;
 }

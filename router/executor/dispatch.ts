@@ -4,6 +4,7 @@ import { Effect } from '../planner/effects.ts';
 import type { CatalogPlan, RoutePlan } from '../planner/plan.ts';
 import { effectsOf } from '../planner/planner.ts';
 import { footprintOf } from '../planner/routing.ts';
+import { leavingCopiesAlike } from './agreement.ts';
 import type { Attempt, Outcome } from './attempt.ts';
 import { runCombine } from './combine.ts';
 import { runCopyIn } from './copy-in.ts';
@@ -13,7 +14,7 @@ import { onlyReads, runRoute, targetOf } from './route.ts';
 import { runScan } from './scan.ts';
 import { runOnEveryShard, runSchema } from './schema.ts';
 import { runSetConfig } from './setting-statements.ts';
-import { SIZES, type Supply, TIME } from './stand-ins.ts';
+import { SIZES, STATEMENT_TIME, type Supply, TIME } from './stand-ins.ts';
 import { runReferenceWrite, runScatter, runSplitInsert } from './writes.ts';
 
 /** The running statement; or what it must be supplied with first; or undefined, to ask for the next mode's plan. */
@@ -35,7 +36,10 @@ export function dispatch(attempt: Attempt): Dispatched {
     const hasOwnTime = onlyShard !== undefined && onlyShard === (connection.transaction?.firstShard ?? onlyShard);
     if (!hasOwnTime) return effects & Effect.hiddenTime ? withHiddenTime(attempt) : TIME;
   }
-  return route.kind === 'route' && target ? runRoute(attempt, route, target) : runOnSeveral(attempt, plan);
+  if (route.kind === 'route' && target) return runRoute(attempt, route, target);
+  if (effects & Effect.statementTime) return STATEMENT_TIME;
+  const running = runOnSeveral(attempt, plan);
+  return running && 'destination' in plan ? leavingCopiesAlike(attempt, plan.destination, running) : running;
 }
 
 function staysHome(plan: CatalogPlan): boolean {
@@ -55,7 +59,7 @@ function withHiddenTime(attempt: Attempt): Dispatched {
   });
 }
 
-function runOnSeveral(attempt: Attempt, plan: CatalogPlan): Dispatched {
+function runOnSeveral(attempt: Attempt, plan: CatalogPlan): Promise<Outcome> | undefined {
   switch (plan.kind) {
     case 'route':
       return undefined;

@@ -3,12 +3,15 @@ import { queryStep, silentStep } from '../../common/link/steps.ts';
 import { tableId } from '../../common/link/table-ids.ts';
 import { arrayText } from '../../common/sql-text.ts';
 import { HOME_SHARD } from '../../common/topology.ts';
+import { unsupported } from '../../common/wire/sql-error.ts';
 import { Effect } from '../planner/effects.ts';
 import type { EveryShardPlan, SchemaPlan } from '../planner/plan.ts';
+import { wordsOf } from '../planner/words.ts';
 import type { Settings } from '../session/settings.ts';
 import { NO_RESULTS, Relay, TextRows } from '../shards/receivers.ts';
 import { IGNORE } from '../shards/shard-channel.ts';
 import type { Transaction } from '../transaction/transaction.ts';
+import { requireTableAlike } from './agreement.ts';
 import type { Attempt, Outcome } from './attempt.ts';
 import { BEGIN_CHANGE, type ConversionRequest, convert, END_CHANGE } from './conversion.ts';
 import { givingWay } from './giving-way.ts';
@@ -18,6 +21,8 @@ import { jobsFor } from './scan.ts';
 interface Note {
   readonly temporary?: boolean | null;
   readonly permanent?: boolean | null;
+  /** The session's temporary tables and types, as the statement found them. */
+  readonly temporaryNames?: string[];
   readonly created?: number;
   readonly convert?: number;
   readonly kind?: ConversionRequest['kind'];
@@ -43,6 +48,19 @@ function requestOf(note: Note, settings: Settings): ConversionRequest | undefine
   if (note.created === undefined || (kind !== 'sharded' && kind !== 'reference')) return undefined;
   const beside = kind === 'sharded' ? setting('collocate_with') || null : null;
   return { table: note.created, kind, key: keyArray(setting('shard_key')), beside, useDefault: false };
+}
+
+/** Only the home shard has the session's temporary objects. Elsewhere their names would mean other objects, or none. */
+function refuseTemporaryNames(sql: string, temporary: readonly string[]): void {
+  const words = temporary.length > 0 ? (wordsOf(sql) ?? temporary) : [];
+  const used = words.find(
+    (word, index) => word === 'pg_temp' || (temporary.includes(word) && words[index - 1] !== '.'),
+  );
+  if (used === undefined) return;
+  throw unsupported(
+    `a statement that names the temporary object "${used}" cannot also change the permanent schema`,
+    'Use a statement for each, and fill a new table with INSERT … SELECT.',
+  );
 }
 
 export function runSchema(attempt: Attempt, plan: SchemaPlan): Promise<Outcome> {
@@ -71,6 +89,11 @@ async function changeSchema(attempt: Attempt, plan: SchemaPlan, transaction: Tra
     return { tag: relay.tag };
   }
 
+  if (plan.elsewhere !== undefined)
+    refuseTemporaryNames(
+      plan.elsewhere,
+      notes.flatMap((note) => note.temporaryNames ?? []),
+    );
   const mayHaveDropped = transaction.schemaChange !== undefined && !attempt.prepared.scope.catalog.distributed;
   const change = { moved: [], converted: false, logins: false, ...transaction.schemaChange };
   change.moved = [...change.moved, ...plan.moved.map(tableId)];
@@ -82,6 +105,7 @@ async function changeSchema(attempt: Attempt, plan: SchemaPlan, transaction: Tra
     jobs.map((job) => ({ ...job, steps: [BEGIN_CHANGE, ...job.steps, silentStep(END_CHANGE)] })),
     terms,
   );
+  if (plan.altered) await requireTableAlike(attempt, plan.altered);
   for (const note of notes) {
     const request = requestOf(note, connection.settings);
     const name = request && (await convert(attempt, request));

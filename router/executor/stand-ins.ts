@@ -4,7 +4,7 @@ import { Format } from '../../common/wire/frontend-messages.ts';
 import { unsupported } from '../../common/wire/sql-error.ts';
 import type { PlanCache } from '../catalog/scopes.ts';
 import { effectsOf } from '../planner/planner.ts';
-import { withSizesParameter, withTimeParameter } from '../planner/rewrites.ts';
+import { withSizesParameter, withStatementTimeParameter, withTimeParameter } from '../planner/rewrites.ts';
 import type { Attempt } from './attempt.ts';
 import { onlyReads } from './route.ts';
 import { type Bound, bind, ownStatement, withMoreValues } from './statement.ts';
@@ -28,6 +28,16 @@ export const TIME: Supply = {
     if (!onlyReads(effectsOf(prepared.plan))) connection.begin(true);
     if (connection.transaction) connection.transaction.version = prepared.scope.catalog.version;
     return connection.time();
+  },
+};
+
+export const STATEMENT_TIME: Supply = {
+  ...TIME,
+  name: "the statement's time",
+  rewrite: withStatementTimeParameter,
+  async fetch({ connection }) {
+    const sql = `SELECT pg_catalog.to_json(pg_catalog.statement_timestamp()) OPERATOR(pg_catalog.#>>) '{}'`;
+    return (await connection.ask(connection.anyShard, sql)).value;
   },
 };
 
@@ -55,7 +65,7 @@ export async function supplied(attempt: Attempt, supply: Supply, { rewrites }: P
   const template = plan.kind === 'route' && bound.binding.values.length === 0 ? plan.template : undefined;
   const binding = template ? { ...bound.binding, values: literals.map(({ value }) => value) } : bound.binding;
   const types = template?.types ?? binding.values.map((_, index) => attempt.resolvedTypes[index] ?? 0);
-  const key = `${supply.typeOid} ${types.length} ${template?.sql ?? text}`;
+  const key = `${supply.name} ${types.length} ${template?.sql ?? text}`;
   const sql = rewrites.get(key) ?? supply.rewrite(template?.sql ?? text, types.length + 1);
   rewrites.set(key, sql);
   const statement = ownStatement(sql, [...types, supply.typeOid]);

@@ -2,7 +2,6 @@ import type { Step } from '../../common/link/frames.ts';
 import { silentStep } from '../../common/link/steps.ts';
 import { ownerOf } from '../../common/slices.ts';
 import { HOME_SHARD } from '../../common/topology.ts';
-import { SqlError, unsupported } from '../../common/wire/sql-error.ts';
 import { offsetAt } from '../planner/literals.ts';
 import type { Destination, Reach, ReferenceWritePlan, ScatterPlan, SplitInsertPlan } from '../planner/plan.ts';
 import { footprintOf, hashesOf, shardsOf } from '../planner/routing.ts';
@@ -101,26 +100,11 @@ export async function writeCopies(
   attempt.answer.expect(attempt.prepared, true);
   await attempt.all(jobs.slice(0, 1), terms);
   await attempt.all(jobs.slice(1), terms);
-  const tags = new Set(jobs.map(({ receiver }) => receiver.tag));
-  if (tags.size > 1) {
-    throw new SqlError(
-      'XX001',
-      `the copies of "${destination.relation.name}" answered differently: ${[...tags].join(', ')}`,
-    );
-  }
   return { tag: jobs[0]?.receiver.tag ?? '' };
 }
 
 export function runReferenceWrite(attempt: Attempt, { destination, reach }: ReferenceWritePlan): Promise<Outcome> {
-  const { statement, binding } = attempt.bound;
-  const values = [...statement.scanned.literals.map(({ value }) => value), ...binding.values];
-  const hasTimes = destination.relation.columns.some(({ baseType }) => /^(time|date)/.test(baseType));
-  if (
-    hasTimes &&
-    values.some((value) => value !== null && value.length < 10 && /^\s*now\s*$/i.test(value.toString()))
-  ) {
-    throw unsupported("each copy of a reference table would read 'now' as its own time", 'Use now().');
-  }
+  const { statement } = attempt.bound;
   const stepFor = async (shard: number): Promise<Step> =>
     attempt.step(statement.scanned.text, await attempt.typesOn(shard));
   return writeCopies(attempt, destination, stepFor, reach);

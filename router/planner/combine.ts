@@ -1,15 +1,15 @@
-import type { A_Expr, Node, RangeVar, SelectStmt } from '@pgsql/types';
-import { KEY_TYPE_OIDS } from '../../common/keys/key-type.ts';
+import type { Node, RangeVar, SelectStmt } from '@pgsql/types';
 import { unsupported } from '../../common/wire/sql-error.ts';
 import type { CatalogView } from '../catalog/catalog-view.ts';
 import type { Findings } from './analysis/findings.ts';
-import type { Columns } from './analysis/levels.ts';
 import { analyze } from './analysis/queries.ts';
+import { deparse } from './deparse.ts';
 import { Effect } from './effects.ts';
+import { narrowing } from './gathering.ts';
 import type { CombinePlan, Input, Spread } from './plan.ts';
 import { HOME_ONLY, reachOf, spreadOf } from './reach.ts';
 import { splitSelect } from './split-select.ts';
-import { columnRef, compose, contains, deparse, parseSelect, relationName, rewrite } from './syntax.ts';
+import { builtinName, contains, isUntypedLiteral, parseSelect, relationName, rewrite, targetsOf } from './syntax.ts';
 
 const MAX_INPUTS = 200;
 const SELECT_ALL = parseSelect('SELECT *');
@@ -20,32 +20,17 @@ function cteNames({ withClause }: SelectStmt): string[] {
   );
 }
 
-/** What the whole statement shows about the rows of one table that can matter. */
-function knownFilter(uses: readonly Columns[] | undefined): Node | undefined {
-  const conditions = (uses?.length === 1 ? (uses[0]?.outputs ?? []) : []).flatMap(({ name, value }): Node[] => {
-    const choices = value.family === null ? undefined : value.choices();
-    const [first] = choices ?? [];
-    // A char(n) constant ignores trailing spaces only for the column that it was compared with.
-    if (!choices || !first || name === undefined || choices.some(({ typeOid }) => typeOid === KEY_TYPE_OIDS.bpchar))
-      return [];
-    if (first.spread) return [compose('$1 = ANY ($2)', columnRef(name), first.node)];
-    const { A_Expr } = compose('$1 IN (0)', columnRef(name)) as { A_Expr: A_Expr };
-    return [{ A_Expr: { ...A_Expr, rexpr: { List: { items: choices.map(({ node }) => node) } } } }];
-  });
-  return conditions.length > 1 ? { BoolExpr: { boolop: 'AND_EXPR', args: conditions } } : conditions[0];
-}
-
 /**
  * Rewrites a query so that it reads no user's table itself. From the top down, whatever the shards can run becomes
  * an input; a table under no such part is an input as a whole. All inputs share one snapshot.
  */
 class Distributor {
-  readonly inputs: Input[] = [];
-
   /** `marker` occurs nowhere in the statement. */
   constructor(
+    private readonly query: SelectStmt,
     private readonly statement: Findings,
     private readonly marker: string,
+    private readonly inputs: Input[],
   ) {}
 
   private get catalog(): CatalogView {
@@ -53,14 +38,15 @@ class Distributor {
   }
 
   /** `ctes` are the names that enclosing queries define. */
-  select(select: SelectStmt, ctes: readonly string[]): SelectStmt {
+  select(select: SelectStmt, ctes: readonly string[], isArm = false): SelectStmt {
     const isCte = (node: Node): boolean =>
       'RangeVar' in node && node.RangeVar.schemaname === undefined && ctes.includes(node.RangeVar.relname ?? '');
     const whole = contains(select, isCte) ? undefined : analyze({ SelectStmt: select }, this.catalog);
     if (whole && !whole.correlated) {
       if (whole.occurrences.every(({ relation }) => relation.kind === 'system')) return select;
-      // The rows of an input have no order.
-      const spread = select.sortClause ? undefined : this.spread(whole);
+      // An input's rows have no order, and its literals could not take their type from the other arm of a UNION.
+      const isUntyped = isArm && targetsOf(select).some(({ val }) => isUntypedLiteral(val));
+      const spread = select.sortClause || isUntyped ? undefined : this.spread(whole);
       if (spread) return { ...SELECT_ALL, fromClause: [this.input(select, spread, this.nextAlias())] };
       const split = this.split(select, whole);
       if (split) return this.parts(split, ctes);
@@ -110,8 +96,8 @@ class Distributor {
         ...withClause,
         ctes: withClause.ctes?.map((cte, index) => rewrite(cte, replace(inScope(index)))),
       },
-      larg: larg && this.select(larg, ctes),
-      rarg: rarg && this.select(rarg, ctes),
+      larg: larg && this.select(larg, ctes, true),
+      rarg: rarg && this.select(rarg, ctes, true),
     };
   }
 
@@ -123,11 +109,13 @@ class Distributor {
     if (!relation || relation.kind === 'system') return item;
     const plain = { RangeVar: { ...range, alias: undefined } };
     const fromClause = [rewrite(item, (node) => (node === name ? plain : undefined))];
-    const select = { ...SELECT_ALL, fromClause, whereClause: knownFilter(this.statement.ranges.get(range)) };
+    const select = { ...SELECT_ALL, fromClause, ...narrowing(range, relation, this.query, this.statement) };
     const findings = analyze({ SelectStmt: select }, this.catalog);
     const spread = findings.ofKind('sharded').length > 0 ? spreadOf(findings) : HOME_ONLY;
     if (!spread && relation.readsAsCaller) {
-      const subquery = { SelectStmt: this.select(parseSelect(relation.definition ?? ''), []) };
+      const subquery = {
+        SelectStmt: distribute(parseSelect(relation.definition ?? ''), this.catalog, this.marker, this.inputs),
+      };
       const given = range.alias?.colnames ?? [];
       const colnames = relation.columns.map(({ name: sval }, index) => given[index] ?? { String: { sval } });
       return { RangeSubselect: { subquery, alias: { aliasname: range.alias?.aliasname ?? relname, colnames } } };
@@ -150,6 +138,18 @@ class Distributor {
   }
 }
 
+/** Returns the final query, and adds what it reads to `inputs`. */
+function distribute(written: SelectStmt, catalog: CatalogView, marker: string, inputs: Input[]): SelectStmt {
+  // A gathered table is known by its name alone.
+  const { overqualified } = analyze({ SelectStmt: written }, catalog);
+  const select = rewrite(written, (node) =>
+    'ColumnRef' in node && overqualified.has(node.ColumnRef)
+      ? { ColumnRef: { fields: node.ColumnRef.fields?.slice(-2) } }
+      : undefined,
+  );
+  return new Distributor(select, analyze({ SelectStmt: select }, catalog), marker, inputs).select(select, []);
+}
+
 function unusedName(text: string): string {
   let name = 'tranche_input';
   while (text.toLowerCase().includes(name)) name += 'x';
@@ -164,12 +164,15 @@ export function planCombine(select: SelectStmt, findings: Findings): CombinePlan
     );
   }
   const marker = unusedName(JSON.stringify(select));
-  const distributor = new Distributor(findings, marker);
-  const final = { SelectStmt: distributor.select(select, []) };
+  const inputs: Input[] = [];
+  const final = { SelectStmt: distribute(select, findings.catalog, marker, inputs) };
+  if (contains(final, (node) => 'FuncCall' in node && builtinName(node.FuncCall) === 'pg_typeof')) {
+    throw unsupported('pg_typeof is not supported here, because gathered values lose their domain and row types');
+  }
   const pieces = deparse(final).split(new RegExp(`\\b${marker}(\\d+)\\b`));
   return {
     kind: 'combine',
-    inputs: distributor.inputs,
+    inputs,
     final: pieces.map((piece, index) => (index % 2 === 1 ? Number(piece) : piece)),
     reach: reachOf(findings),
   };

@@ -5,13 +5,14 @@ import type { CatalogView } from '../catalog/catalog-view.ts';
 import type { ColumnFacts, Relation } from '../catalog/facts.ts';
 import type { CopyFormat } from '../copy/splitter-types.ts';
 import { analyze } from './analysis/queries.ts';
+import { deparse } from './deparse.ts';
 import { destinationOf } from './destination.ts';
 import { Effect } from './effects.ts';
 import { defaultsToFill } from './insert.ts';
 import type { CopyInPlan, CopyOutPlan } from './plan.ts';
 import { planRoute, planSpreadSelect, type Subject } from './query.ts';
 import { reachOf } from './reach.ts';
-import { deparse, itemsOf, optionsOf, parseSelect, relationName, stringsOf, textOf } from './syntax.ts';
+import { itemsOf, optionsOf, parseSelect, relationName, rewrite, stringsOf, textOf } from './syntax.ts';
 
 type Options = ReadonlyMap<string, Node | undefined>;
 
@@ -106,7 +107,14 @@ function planCopyOut(copy: CopyStmt, { catalog, slots, mode }: Subject): CopyOut
   return { kind: 'copy-out', query, framing, around: [sql.slice(0, at), sql.slice(at + placeholder.length)] };
 }
 
-export function planCopy(copy: CopyStmt, subject: Subject): CopyInPlan | CopyOutPlan {
+export function planCopy(written: CopyStmt, subject: Subject): CopyInPlan | CopyOutPlan {
+  // The older syntax, as in CSV HEADER, gives a switch a value that the newer one leaves out.
+  const options = rewrite(written.options, (node) =>
+    'DefElem' in node && node.DefElem.arg && 'Boolean' in node.DefElem.arg
+      ? { DefElem: { ...node.DefElem, arg: undefined } }
+      : undefined,
+  );
+  const copy = { ...written, options };
   if (copy.filename !== undefined) {
     throw unsupported(
       "COPY to or from a server's file or program is not supported",

@@ -28,7 +28,7 @@ export function destinationOf(relation: Relation, findings: Findings, subject: s
       'Drop the trigger, or use a standard table.',
     );
   }
-  if (findings.has(Effect.volatile | Effect.hiddenTime) || findings.usesRowAddress || findings.dependsOnRowOrder) {
+  if (findings.has(Effect.volatile | Effect.hiddenTime)) {
     refuse('might give each copy of the reference table different rows');
   }
   const read = [...findings.occurrences.map((occurrence) => occurrence.relation.name), ...relation.checks];

@@ -1,8 +1,8 @@
-import { scanSync } from 'libpg-query';
 import { SIZE_FUNCTIONS } from '../../common/stand-ins.ts';
 import { type SqlError, unsupported } from '../../common/wire/sql-error.ts';
 import type { CatalogView } from '../catalog/catalog-view.ts';
 import type { Routine } from '../catalog/facts.ts';
+import { wordsOf } from './words.ts';
 
 /** What running something involves besides the tables that it names. A set of effects is these bits or-ed. */
 export const Effect = {
@@ -28,12 +28,13 @@ export const Effect = {
   locksRows: 1 << 11,
   /** Asks for the size of a table or database. */
   sizes: 1 << 12,
+  statementTime: 1 << 13,
 } as const;
 
 export type Effects = number;
 
 /** Calls for which the router supplies a value. */
-export const SUPPLIED = Effect.time | Effect.sizes;
+export const SUPPLIED = Effect.time | Effect.statementTime | Effect.sizes;
 /** Calls that the router handles only where it sees them in the statement's own text. */
 export const REWRITTEN = SUPPLIED | Effect.setsConfig | Effect.converts;
 
@@ -43,7 +44,7 @@ const RUNS_SQL = /^((query|cursor|table|schema|database)_to_xml.*|ts_stat|ts_rew
 
 const BUILTIN_EFFECTS: readonly (readonly [RegExp, Effects])[] = [
   [/^(now|transaction_timestamp)$/, Effect.time],
-  [/^statement_timestamp$/, Effect.volatile],
+  [/^statement_timestamp$/, Effect.statementTime],
   [/^(nextval|setval)$/, Effect.home | Effect.sequences | Effect.writes],
   [/^(currval|lastval)$/, Effect.home | Effect.sequences],
   [new RegExp(`^(${SIZE_FUNCTIONS.join('|')})$`), Effect.home | Effect.sizes],
@@ -72,18 +73,6 @@ const STATEMENT_STARTS = new Set([';', 'begin', 'then', 'else', 'loop']);
 const SESSION_STATEMENTS = new Set(['set', 'reset', 'listen', 'unlisten', 'prepare', 'discard']);
 const SCHEMA_STATEMENTS = new Set(['create', 'alter', 'drop', 'grant', 'revoke', 'notify', 'refresh', 'comment']);
 const ROLE_WORDS = new Set(['role', 'user', 'group']);
-
-/** Splits a body into words, operators and punctuation, folded as SQL folds them. Strings and comments drop out. */
-function tokensOf(source: string): string[] | undefined {
-  try {
-    return scanSync(source || ' ').tokens.flatMap(({ text }) => {
-      if (text.startsWith('"')) return [text.slice(1, -1).replaceAll('""', '"')];
-      return /^(--|\/\*|\$|\d|\w?'|u&')/i.test(text) ? [] : [text.replace(/[A-Z]+/g, (upper) => upper.toLowerCase())];
-    });
-  } catch {
-    return undefined;
-  }
-}
 
 /**
  * Follows the words in function bodies, triggers and rules to all that they might reach. It cannot resolve names
@@ -120,8 +109,9 @@ export class CodeWalk {
   }
 
   body(language: string, source: string): this {
-    const tokens = language === 'sql' || language === 'plpgsql' ? tokensOf(source) : undefined;
-    if (!tokens) return this.unknownCode(`is written in ${language}`);
+    if (language !== 'sql' && language !== 'plpgsql') return this.unknownCode(`is written in ${language}`);
+    const tokens = wordsOf(source);
+    if (!tokens) return this.unknownCode('has a malformed body, or a name with Unicode escapes');
     for (const [index, token] of tokens.entries()) {
       if (STATEMENT_STARTS.has(tokens[index - 1] ?? ';')) this.statement(token, tokens.slice(index + 1, index + 12));
     }
@@ -132,7 +122,9 @@ export class CodeWalk {
     if (tokens.includes('information_schema')) this.effects |= Effect.home;
     if (tokens.some((token) => TIME_WORDS.test(token))) this.effects |= Effect.volatile;
     const isField = (index: number): boolean =>
-      tokens[index - 1] === '.' && (tokens[index - 2] === 'new' || tokens[index - 2] === 'old');
+      tokens[index - 1] === '.' &&
+      /^(new|old)$/.test(tokens[index - 2] ?? '') &&
+      !this.catalog.word(tokens[index - 2] ?? '').isSchema;
     const writing = tokens.some((token) => WRITING_WORDS.has(token));
     return this.words(
       tokens.filter((token, index) => !isField(index) && !/^[(),.;:[\]]+$/.test(token)),
@@ -170,7 +162,7 @@ export class CodeWalk {
       const effects = this.routine(word, routine);
       if (effects & Effect.setsConfig) this.sessionChange();
       // A body reads its own shard's time, which no other shard would agree with.
-      if (effects & Effect.time) this.effects |= Effect.volatile;
+      if (effects & (Effect.time | Effect.statementTime)) this.effects |= Effect.volatile;
       this.effects |= effects & ~REWRITTEN;
     }
     this.words(operatorFunctions, false);
@@ -180,6 +172,8 @@ export class CodeWalk {
     const declared = routine.volatility === 'v' ? Effect.volatile : 0;
     if (routine.origin === 'tranche') return name === 'next_identity' ? builtinEffects('nextval') | declared : 0;
     if (RUNS_SQL.test(name)) this.unknownCode('runs dynamic SQL');
+    // pg_trgm's older way to change its setting.
+    if (name === 'set_limit' && routine.language === 'c') this.sessionChange();
     if (routine.origin === 'builtin') return declared | builtinEffects(name);
     this.words(routine.uses, false);
     if (routine.language === 'c' || routine.language === 'internal') return declared;

@@ -5,16 +5,30 @@ import type { CatalogView } from '../catalog/catalog-view.ts';
 import type { ColumnFacts, Relation } from '../catalog/facts.ts';
 import { analyze } from './analysis/queries.ts';
 import { defaultEffects, insertedColumns, insertedRows } from './analysis/writes.ts';
+import { deparse } from './deparse.ts';
 import { destinationOf } from './destination.ts';
 import { Effect } from './effects.ts';
 import type { EvaluatedInsertPlan } from './plan.ts';
 import { reachOf } from './reach.ts';
-import { deparse, parseExpression, parseSelect, resTargets, rewrite, selectOf } from './syntax.ts';
+import {
+  compose,
+  isUntypedLiteral,
+  parseExpression,
+  parseSelect,
+  resTargets,
+  rewrite,
+  selectOf,
+  targetsOf,
+} from './syntax.ts';
 
 /** The columns left out of an INSERT or COPY whose defaults would be wrong if each shard computed its own. */
 export function defaultsToFill(relation: Relation, given: readonly ColumnFacts[], catalog: CatalogView): ColumnFacts[] {
   const perShard =
-    Effect.home | Effect.time | Effect.hiddenTime | (relation.kind === 'reference' ? Effect.volatile : 0);
+    Effect.home |
+    Effect.time |
+    Effect.statementTime |
+    Effect.hiddenTime |
+    (relation.kind === 'reference' ? Effect.volatile : 0);
   return relation.columns.filter((column) => {
     if (given.includes(column)) return false;
     return relation.shardKey.includes(column.name) || (defaultEffects(column, catalog) & perShard) !== 0;
@@ -53,6 +67,20 @@ function givenColumns(insert: InsertStmt, relation: Relation, catalog: CatalogVi
   return insertedColumns(insert, relation, width).map((column) => column ?? (relation.columns[0] as ColumnFacts));
 }
 
+function cast(value: Node, { baseType }: ColumnFacts): Node {
+  return compose(`$1::${baseType}`, value);
+}
+
+/** INSERT reads a string that is selected directly as its column's type, where a subquery would make it text. */
+function withTypedLiterals(select: SelectStmt, given: readonly ColumnFacts[]): SelectStmt {
+  if (select.targetList?.length !== given.length) return select;
+  const targetList = targetsOf(select).map((target, index) => {
+    const val = isUntypedLiteral(target.val) ? cast(target.val as Node, given[index] as ColumnFacts) : target.val;
+    return { ResTarget: { ...target, val } };
+  });
+  return { ...select, targetList };
+}
+
 /** A query for the rows that an INSERT would store, with each value in its column's base type. */
 function sourceOf(insert: InsertStmt, given: readonly ColumnFacts[], columns: readonly ColumnFacts[]): SelectStmt {
   const overridden = (column: ColumnFacts): boolean => insert.override === 'OVERRIDING_USER_VALUE' && column.identity;
@@ -63,7 +91,10 @@ function sourceOf(insert: InsertStmt, given: readonly ColumnFacts[], columns: re
       positionOf(column) < 0 ? defaultSql(column) : `s.c${positionOf(column)}::${column.baseType}`,
     );
     const names = given.map((_, index) => `c${index}`);
-    const query = around(`SELECT ${values.join()} FROM source s (${names.join()})`, selectOf(insert.selectStmt) ?? {});
+    const query = around(
+      `SELECT ${values.join()} FROM source s (${names.join()})`,
+      withTypedLiterals(selectOf(insert.selectStmt) ?? {}, given),
+    );
     return { ...query, withClause: insert.withClause };
   }
   const defaults = columns.map((column) => parseExpression(defaultSql(column)));

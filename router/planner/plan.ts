@@ -144,6 +144,8 @@ export interface SchemaPlan {
   readonly elsewhere: string | undefined;
   /** The names that will no longer lead to the same rows. */
   readonly moved: readonly string[];
+  /** A table, as SQL, that must come out the same on all shards. */
+  readonly altered?: string;
   readonly logins: boolean;
   readonly effects: Effects;
 }

@@ -50,7 +50,7 @@ test.each([
 test.each([
   ['SELECT from_parent()', /uses the sharded table "parent"/],
   ['DELETE FROM parent p USING stranger s WHERE s.k = p.k', /other shards/],
-  ['UPDATE lookup SET a = 1 WHERE k IN (SELECT k FROM lookup LIMIT 1)', /each copy/],
+  ['UPDATE lookup SET a = random()', /each copy/],
 ])('%s is refused', (sql, cause) => expect(() => planOf(sql)).toThrow(cause));
 
 test.each([
@@ -63,6 +63,7 @@ test.each([
     'SELECT * FROM parent JOIN plain USING (a) WHERE a IN (1, 2) AND parent.k = $1',
     ['SELECT * FROM parent WHERE k IN ($1) AND a IN (1, 2)', 'SELECT * FROM plain WHERE a IN (1, 2)'],
   ],
+  ['SELECT p.b FROM parent p JOIN stranger USING (a)', ['SELECT a, b FROM parent', 'SELECT a, b FROM stranger']],
   ['SELECT count(DISTINCT a) FROM parent', ['SELECT a AS c1 FROM parent']],
   [
     'SELECT (SELECT max(a) FROM parent), (SELECT count(*) FROM plain)',

@@ -4,6 +4,7 @@ import type { CatalogView } from '../catalog/catalog-view.ts';
 import type { ScannedStatement } from '../scanner/scanner.ts';
 import { analyze, analyzeExpression } from './analysis/queries.ts';
 import { planCopy } from './copy.ts';
+import { deparse } from './deparse.ts';
 import { CodeWalk, Effect, type Effects } from './effects.ts';
 import { literalSlots } from './literals.ts';
 import type { CatalogPlan, Mode, RoutePlan } from './plan.ts';
@@ -12,7 +13,6 @@ import { reachOf, reachWithoutTables } from './reach.ts';
 import { isSchemaStatement, planSchema, planSelectInto } from './schema.ts';
 import {
   contains,
-  deparse,
   optionsOf,
   parseStatement,
   relationName,

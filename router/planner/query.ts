@@ -10,6 +10,7 @@ import { analyze } from './analysis/queries.ts';
 import type { LiteralSlots } from './analysis/values.ts';
 import { insertedRows } from './analysis/writes.ts';
 import { planCombine } from './combine.ts';
+import { deparse } from './deparse.ts';
 import { destinationOf } from './destination.ts';
 import { Effect } from './effects.ts';
 import { planEvaluatedInsert } from './insert.ts';
@@ -18,7 +19,7 @@ import type { CatalogPlan, CombinePlan, Mode, RoutePlan, ScanPlan, Spread } from
 import { isPointAccess, pinOf, reachOf, spreadOf } from './reach.ts';
 import { withRecordedSetConfig, withStartSignal } from './rewrites.ts';
 import { isDecomposable } from './split-select.ts';
-import { builtinName, deparse, relationName, selectOf, targetsOf } from './syntax.ts';
+import { builtinName, relationName, selectOf, targetsOf } from './syntax.ts';
 
 /** One statement, as the planner gets it. */
 export interface Subject {
@@ -150,7 +151,12 @@ export function planQuery(query: Node, subject: Subject): CatalogPlan {
     return { kind: 'set-config', sql: withRecordedSetConfig(query), reach: reachOf(findings) };
   }
   const route = subject.mode === 'route' ? planRoute(query, findings) : undefined;
-  if (route?.isPointAccess) return { ...route, template: templateOf(query, subject.scanned, subject.slots) };
+  // Such a column gives a literal like '3' its unit, and a parameter none.
+  const hasUnits = findings.occurrences.some(({ relation }) =>
+    relation.columns.some(({ baseType }) => /^interval /.test(baseType)),
+  );
+  if (route?.isPointAccess && !hasUnits)
+    return { ...route, template: templateOf(query, subject.scanned, subject.slots) };
   if (route) return route;
   if (findings.usesRowAddress && findings.ofKind('sharded').length > 0) {
     throw unsupported(

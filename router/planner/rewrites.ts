@@ -1,6 +1,7 @@
 import type { Node } from '@pgsql/types';
 import { SIZE_FUNCTIONS } from '../../common/stand-ins.ts';
-import { builtinName, deparse, parseExpression, parseStatement, rewrite } from './syntax.ts';
+import { deparse } from './deparse.ts';
+import { builtinName, parseExpression, parseStatement, rewrite } from './syntax.ts';
 
 const TIME_TYPES: Readonly<Record<string, string>> = {
   current_timestamp: 'timestamptz',
@@ -42,6 +43,10 @@ function withStandIns(tree: Node, names: readonly string[], firstArguments: read
 /** The statement with the other shards' sizes, as the jsonb parameter `$number`, added to those that it asks for. */
 export function withSizesParameter(sql: string, number: number): string {
   return withStandIns(parseStatement(sql), SIZE_FUNCTIONS, [{ ParamRef: { number } }]);
+}
+
+export function withStatementTimeParameter(sql: string, number: number): string {
+  return withStandIns(parseStatement(sql), ['statement_timestamp'], [{ ParamRef: { number } }]);
 }
 
 export function withRecordedSetConfig(tree: Node): string {

@@ -1,11 +1,14 @@
 import type { AlterTableStmt, ColumnDef, CreateTableAsStmt, Node, RangeVar, SelectStmt } from '@pgsql/types';
+import { quoteName } from '../../common/sql-text.ts';
 import { unsupported } from '../../common/wire/sql-error.ts';
+import type { CatalogView } from '../catalog/catalog-view.ts';
 import { analyze, analyzeExpression } from './analysis/queries.ts';
+import { deparse } from './deparse.ts';
 import { Effect } from './effects.ts';
 import type { SchemaPlan } from './plan.ts';
 import type { Subject } from './query.ts';
 import { checkSetting } from './session.ts';
-import { contains, deparse, itemsOf, relationName, stringsOf, textOf, typeOf, visit } from './syntax.ts';
+import { contains, itemsOf, parseExpression, relationName, stringsOf, textOf, typeOf, visit } from './syntax.ts';
 
 const LOGIN_STATEMENTS = `CreateRoleStmt AlterRoleStmt AlterRoleSetStmt DropRoleStmt GrantRoleStmt AlterDatabaseSetStmt`;
 
@@ -34,36 +37,55 @@ function usesSequence({ typeName, constraints }: ColumnDef): boolean {
   return isIdentity || SERIAL.test(stringsOf(typeName?.names).join('.'));
 }
 
-/** Each shard fills a new or changed column for its own rows. */
-function checkBackfill(alter: AlterTableStmt, { catalog }: Subject): void {
+/** What fills a new or changed column: its USING, its default, or its domain's default. */
+function fillersOf({ raw_default, constraints = [], typeName }: ColumnDef, catalog: CatalogView): unknown[] {
+  const own = constraints.flatMap((item) =>
+    'Constraint' in item && item.Constraint.contype === 'CONSTR_DEFAULT' ? [item.Constraint.raw_expr] : [],
+  );
+  const inherited = catalog.word(stringsOf(typeName?.names).at(-1) ?? '').typeDefaults.map(parseExpression);
+  return raw_default ? [raw_default] : own.length > 0 ? own : inherited;
+}
+
+/** Each shard fills and checks its own rows, with whatever functions the statement calls. */
+function checkAlteration(alter: AlterTableStmt, { catalog }: Subject): void {
   const relation = catalog.relation(relationName(alter.relation));
-  if (relation?.kind !== 'sharded' && relation?.kind !== 'reference') return;
-  const perShard = Effect.home | Effect.time | (relation.kind === 'reference' ? Effect.volatile : 0);
+  const kind = relation?.kind;
+  const times = Effect.time | Effect.statementTime;
+  const perShard = { sharded: Effect.home | times, reference: Effect.home | times | Effect.volatile };
+  const forbidden = kind === 'sharded' || kind === 'reference' ? perShard[kind] : 0;
   visit(alter.cmds, (node) => {
     if (
       'AlterTableCmd' in node &&
       node.AlterTableCmd.subtype === 'AT_AlterColumnType' &&
-      relation.shardKey.includes(node.AlterTableCmd.name ?? '')
+      relation?.shardKey.includes(node.AlterTableCmd.name ?? '')
     ) {
       throw unsupported(
         `the type of the shard key of "${relation.name}" cannot be changed`,
         'Copy the rows to a new table.',
       );
     }
-    if (!('ColumnDef' in node)) return true;
-    const { raw_default, constraints = [] } = node.ColumnDef;
-    const defaults = constraints.map(
-      (item) => 'Constraint' in item && item.Constraint.contype === 'CONSTR_DEFAULT' && item.Constraint.raw_expr,
-    );
-    const saysNow = contains(defaults, (inner) => 'A_Const' in inner && textOf(inner)?.toLowerCase() === 'now');
-    if (usesSequence(node.ColumnDef) || saysNow || analyzeExpression([raw_default, defaults], catalog).has(perShard)) {
+    if ('Constraint' in node && analyzeExpression(node.Constraint.raw_expr, catalog).has(forbidden & Effect.home)) {
       throw unsupported(
-        `each shard would fill this column of ${relation.kind} table "${relation.name}" from its own sequence, time or random values`,
-        'Add the column without a default, then use ALTER COLUMN … SET DEFAULT and UPDATE.',
+        `a constraint of ${kind} table "${relation?.name}" cannot use a standard table, a sequence or a catalog`,
       );
     }
-    return false;
+    if (!('ColumnDef' in node)) return true;
+    const { effects } = analyzeExpression(fillersOf(node.ColumnDef, catalog), catalog);
+    if ((effects | (usesSequence(node.ColumnDef) ? Effect.home : 0)) & forbidden) {
+      throw unsupported(
+        `each shard would fill this column of ${kind} table "${relation?.name}" from its own sequence, time or random values`,
+        'Add the column with DEFAULT NULL, then use ALTER COLUMN … SET DEFAULT and UPDATE.',
+      );
+    }
+    return true;
   });
+}
+
+/** The name, as SQL, of the sharded or reference table that a statement alters. */
+function alteredTable(node: Node, { catalog }: Subject): string | undefined {
+  const relation = 'AlterTableStmt' in node ? catalog.relation(relationName(node.AlterTableStmt.relation)) : undefined;
+  const isDistributed = relation?.kind === 'sharded' || relation?.kind === 'reference';
+  return isDistributed ? `${quoteName(relation.schema)}.${quoteName(relation.name)}` : undefined;
 }
 
 /** The other shards get the table's definition, and the home shard its rows too. */
@@ -137,10 +159,21 @@ export function planSchema(node: Node, subject: Subject): SchemaPlan {
   checkSupported(node);
   const { text } = subject.scanned;
   if ('CreateTableAsStmt' in node) return planTableAs(node.CreateTableAsStmt, text, subject);
-  if ('AlterTableStmt' in node) checkBackfill(node.AlterTableStmt, subject);
+  if ('AlterTableStmt' in node) checkAlteration(node.AlterTableStmt, subject);
+  // These run their functions on existing rows, or later where the planner does not look.
+  if ('IndexStmt' in node || 'CreateDomainStmt' in node || 'AlterDomainStmt' in node) {
+    analyzeExpression(node, subject.catalog);
+  }
   const isAboutLogins =
     LOGIN_STATEMENTS.split(' ').includes(typeOf(node)) ||
     ('GrantStmt' in node && node.GrantStmt.objtype === 'OBJECT_DATABASE') ||
     ('RenameStmt' in node && node.RenameStmt.renameType === 'OBJECT_ROLE');
-  return { kind: 'schema', elsewhere: text, moved: movedNames(node, subject), logins: isAboutLogins, effects: 0 };
+  return {
+    kind: 'schema',
+    elsewhere: text,
+    moved: movedNames(node, subject),
+    altered: alteredTable(node, subject),
+    logins: isAboutLogins,
+    effects: 0,
+  };
 }

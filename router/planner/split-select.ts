@@ -4,13 +4,13 @@ import { isAggregate } from './analysis/expressions.ts';
 import type { Findings, SelectFindings, Target } from './analysis/findings.ts';
 import { groupedExpression } from './analysis/queries.ts';
 import type { Value } from './analysis/values.ts';
+import { essence } from './deparse.ts';
 import {
   bareName,
   builtinName,
   columnRef,
   compose,
   contains,
-  essence,
   integerOf,
   parseExpression,
   rewrite,

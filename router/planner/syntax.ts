@@ -1,8 +1,6 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { ColumnRef, FuncCall, Node, RangeVar, ResTarget, SelectStmt } from '@pgsql/types';
 import { hasSqlDetails, loadModule, parseSync } from 'libpg-query';
-import { deparseSync } from 'pgsql-deparser';
-import { SqlError, unsupported } from '../../common/wire/sql-error.ts';
+import { SqlError } from '../../common/wire/sql-error.ts';
 import type { RelationName } from '../catalog/facts.ts';
 
 await loadModule();
@@ -38,34 +36,6 @@ export function parseExpression(sql: string): Node {
 export function compose(sql: string, ...parts: Node[]): Node {
   return rewrite(parseExpression(sql), (node) =>
     'ParamRef' in node ? parts[(node.ParamRef.number ?? 0) - 1] : undefined,
-  );
-}
-
-const INCIDENTAL_FIELD = /location$|list_(start|end)$/;
-
-/** A tree without what only records how it was written. */
-export function essence(tree: unknown): unknown {
-  if (Array.isArray(tree)) return tree.map(essence);
-  if (typeof tree !== 'object' || tree === null) return tree;
-  return Object.fromEntries(
-    Object.entries(tree)
-      .filter(([field, value]) => value !== undefined && !INCIDENTAL_FIELD.test(field))
-      .filter(([, value]) => !Array.isArray(value) || value.length > 0)
-      .map(([field, value]) => [field, essence(value)]),
-  );
-}
-
-/** Writes a tree as SQL, and proves by parsing it again that it still says the same. */
-export function deparse(statement: Node): string {
-  try {
-    const sql = deparseSync(statement as Parameters<typeof deparseSync>[0], { pretty: false });
-    if (isDeepStrictEqual(essence(parseStatement(sql)), essence(statement))) return sql;
-  } catch (error) {
-    if (error instanceof RangeError) throw error;
-  }
-  throw unsupported(
-    'this statement uses syntax that cannot be rewritten for several shards',
-    'Simplify it, or restrict it to one shard key.',
   );
 }
 
@@ -140,6 +110,10 @@ export function bareName(node: Node | undefined): string | undefined {
 
 export function integerOf(node: Node | undefined): number | undefined {
   return node && 'A_Const' in node && node.A_Const.ival ? (node.A_Const.ival.ival ?? 0) : undefined;
+}
+
+export function isUntypedLiteral(node: Node | undefined): boolean {
+  return node !== undefined && 'A_Const' in node && Boolean(node.A_Const.sval ?? node.A_Const.isnull);
 }
 
 export function relationName(range: RangeVar | undefined): RelationName {

@@ -116,6 +116,7 @@ BEGIN
     collocation := tranche.choose_collocation(target, tranche.key_families(target, numbers), beside, use_default);
   END IF;
   RETURN json_build_object('table', target::text, 'name', (SELECT relname FROM pg_class WHERE oid = target),
+    'forcesRowSecurity', (SELECT relrowsecurity AND relforcerowsecurity FROM pg_class WHERE oid = target),
     'key', coalesce(tranche.column_names(target, numbers), '{}'), 'collocation', collocation,
     'columns', ARRAY(SELECT attname FROM pg_attribute
       WHERE attrelid = target AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum));
@@ -156,7 +157,7 @@ BEGIN
       CASE saved.value WHEN 'A' THEN 'ALWAYS' WHEN 'R' THEN 'REPLICA' END, saved.key);
   END LOOP;
   -- Internal triggers stay out of psql's descriptions and of dumps, and only a superuser can disable them.
-  UPDATE pg_trigger SET tgisinternal = true WHERE tgrelid = target AND tgfoid = 'tranche.refuse_row'::regproc;
+  UPDATE pg_trigger SET tgisinternal = true WHERE tgrelid = target AND tgfoid IN ('tranche.refuse_row'::regproc, 'tranche.digest_changes'::regproc);
 END
 $$;
 

@@ -37,11 +37,16 @@ CREATE FUNCTION tranche.names_used_by_writes(relation oid) RETURNS text[] LANGUA
   ) name
 $$;
 
-CREATE FUNCTION tranche.base_type(type oid) RETURNS oid LANGUAGE sql STABLE ${SAFE_PATH} AS $$
+-- Only an interval keeps its typmod, which says how to read a literal such as '3'.
+CREATE FUNCTION tranche.base_type(a pg_attribute) RETURNS text LANGUAGE sql STABLE ${SAFE_PATH} AS $$
   WITH RECURSIVE chain AS (
-    SELECT oid, typbasetype FROM pg_type WHERE oid = type
-    UNION ALL SELECT t.oid, t.typbasetype FROM pg_type t JOIN chain ON t.oid = chain.typbasetype)
-  SELECT oid FROM chain WHERE typbasetype = 0
+    SELECT oid, typbasetype, typtypmod, a.atttypmod AS typmod FROM pg_type WHERE oid = a.atttypid
+    UNION ALL
+    SELECT t.oid, t.typbasetype, t.typtypmod, greatest(typmod, chain.typtypmod) FROM pg_type t JOIN chain ON t.oid = chain.typbasetype)
+  SELECT CASE oid WHEN 'interval'::regtype THEN format_type(oid, typmod)
+    -- Without a length, bit would mean bit(1).
+    WHEN 'bit'::regtype THEN 'varbit' WHEN 'bit[]'::regtype THEN 'varbit[]' ELSE format_type(oid, -1) END
+  FROM chain WHERE typbasetype = 0
 $$;
 
 CREATE FUNCTION tranche.relation_kind(c pg_class) RETURNS text LANGUAGE sql STABLE ${SAFE_PATH} AS $$
@@ -56,7 +61,7 @@ CREATE FUNCTION tranche.column_facts(relation oid) RETURNS json LANGUAGE sql STA
     'name', a.attname,
     'typeName', t.typname,
     'typmod', a.atttypmod,
-    'baseType', format_type(tranche.base_type(t.oid), -1),
+    'baseType', tranche.base_type(a),
     'declaredType', format_type(a.atttypid, a.atttypmod),
     'identity', a.attidentity <> '',
     'family', tranche.key_family(a),
@@ -143,6 +148,8 @@ BEGIN
           THEN coalesce(pg_get_function_sqlbody(p.oid), p.prosrc) END,
         'uses', tranche.names_used('pg_proc', ARRAY[p.oid], 0))
       FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang WHERE p.proname = word),
+    'isSchema', EXISTS (SELECT FROM pg_namespace WHERE nspname = word),
+    'typeDefaults', ARRAY(SELECT pg_get_expr(typdefaultbin, 0) FROM pg_type WHERE typname = word AND typdefaultbin IS NOT NULL),
     'operatorFunctions', ARRAY(
       SELECT DISTINCT p.proname FROM pg_operator o JOIN pg_proc p ON p.oid = o.oprcode
       JOIN pg_language l ON l.oid = p.prolang

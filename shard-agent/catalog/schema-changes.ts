@@ -6,7 +6,11 @@ import { SAFE_PATH } from './tables.ts';
  */
 export const SCHEMA_CHANGES_SQL = `
 CREATE FUNCTION tranche.begin_change() RETURNS void LANGUAGE sql ${SAFE_PATH} AS $$
-  SELECT set_config('tranche.coordinated', 'on', true)
+  SELECT set_config('tranche.coordinated', 'on', true);
+  SELECT tranche.note(jsonb_build_object('temporaryNames', ARRAY(
+    SELECT relname FROM pg_class WHERE relnamespace = pg_my_temp_schema()
+    UNION SELECT typname FROM pg_type WHERE typnamespace = pg_my_temp_schema())))
+  WHERE pg_my_temp_schema() <> 0;
 $$;
 
 CREATE FUNCTION tranche.end_change() RETURNS jsonb LANGUAGE sql ${SAFE_PATH} AS $$
@@ -116,7 +120,7 @@ CREATE VIEW tranche.violations (message, hint, tolerated_until_commit) AS
   SELECT format('statement trigger %I is not supported on %s table %s', t.tgname, d.kind, d.relation),
     'It would fire once on each shard. Use a row trigger.', false
   FROM tranche.distributions d JOIN pg_trigger t ON t.tgrelid = d.relation
-  WHERE t.tgtype & 1 = 0 OR coalesce(t.tgoldtable, t.tgnewtable) IS NOT NULL
+  WHERE NOT t.tgisinternal AND (t.tgtype & 1 = 0 OR coalesce(t.tgoldtable, t.tgnewtable) IS NOT NULL)
   UNION ALL
   SELECT format('rule %I is not supported on %s table %s', r.rulename, d.kind, d.relation), 'Use a row trigger.', false
   FROM tranche.distributions d JOIN pg_rewrite r ON r.ev_class = d.relation

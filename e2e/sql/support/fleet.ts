@@ -16,7 +16,7 @@ CREATE TABLE tolls (day date, zone char(3), amount integer, seen timestamptz DEF
 SET tranche.create_table_shard_key = '{label}';
 CREATE TABLE parcels (label text PRIMARY KEY DEFAULT gen_random_uuid(), serial_no serial, van bigint, "Wéight" double precision);
 SET tranche.create_table_shard_key = '{level}';
-CREATE TABLE gauges (level numeric(4,1), at timestamp);
+CREATE TABLE gauges (level numeric(4,1), at timestamp, span interval day, flags bit(3));
 RESET ALL;
 CREATE TABLE notes (note integer GENERATED ALWAYS AS IDENTITY, van bigint, body text, made timestamptz DEFAULT now());
 CREATE VIEW mileage AS SELECT v.van, v.driver, sum(t.km) AS km FROM vans v LEFT JOIN trips t USING (van) GROUP BY v.van;

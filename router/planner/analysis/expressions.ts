@@ -5,7 +5,7 @@ import type { CatalogView } from '../../catalog/catalog-view.ts';
 import { CodeWalk, Effect, SUPPLIED } from '../effects.ts';
 import { itemsOf, namesOf, stringsOf, visit } from '../syntax.ts';
 import { type Findings, hide } from './findings.ts';
-import type { Level } from './levels.ts';
+import type { Level, Resolution } from './levels.ts';
 import { walkQuery } from './queries.ts';
 import { constantOf, constantsOf, type Value } from './values.ts';
 
@@ -31,22 +31,32 @@ export function walkExpression(tree: unknown, level: Level, findings: Findings):
     else if ('CurrentOfExpr' in node) findings.add(Effect.home);
     else if ('SQLValueFunction' in node)
       findings.add(/TIME|DATE/.test(node.SQLValueFunction.op ?? '') ? Effect.time : 0);
-    else if ('TypeCast' in node) walkCast(stringsOf(node.TypeCast.typeName?.names).at(-1) ?? '', findings);
+    else if ('TypeCast' in node) walkCast(stringsOf(node.TypeCast.typeName?.names), findings);
     else if ('SelectStmt' in node) return findings.nested(() => walkQuery(node, level, findings)) === undefined;
     else if ('RangeVar' in node) throw unsupported('a table in this position is not supported');
     return true;
   });
 }
 
-function walkCast(type: string, findings: Findings): void {
+function walkCast(names: readonly string[], findings: Findings): void {
+  const type = names.at(-1) ?? '';
+  if (names.at(-2) === 'pg_temp') findings.add(Effect.home);
   // An object's OID differs from shard to shard. A text search configuration is only passed on to functions.
   if (/^reg(class|type|proc|procedure|oper|operator|role|namespace|collation)$/.test(type)) findings.add(Effect.home);
+}
+
+function sameMeaning(a: Resolution, b: Resolution): boolean {
+  if (a.kind === 'column') return b.kind === 'column' && a.output === b.output;
+  return a.kind === 'other' && b.kind === 'other' && a.level === b.level;
 }
 
 function walkColumn(reference: ColumnRef, level: Level, findings: Findings): void {
   const resolution = level.resolve(reference);
   findings.references.set(reference, resolution);
   findings.resolutions.push(resolution);
+  const [schema, ...shorter] = reference.fields?.slice(-3) ?? [];
+  if (schema && shorter.length === 2 && sameMeaning(resolution, level.resolve({ fields: shorter })))
+    findings.overqualified.add(reference);
   if (resolution.kind === 'column') return;
   const names = namesOf(reference.fields);
   const name = names.at(-1);
@@ -78,12 +88,11 @@ function walkCall(call: FuncCall, level: Level, findings: Findings): false {
   const mayBeUsers = names.at(-2) !== 'pg_catalog' && routines.some(({ origin }) => origin === 'user');
   findings.add(mayBeUsers ? hide(effects) : effects);
   if (routines.some(({ returnsSet }) => returnsSet)) level.returnsSets = true;
+  if (names.at(-2) === 'pg_temp') findings.add(Effect.home);
   if (call.over) level.windows = true;
   const first = findings.resolutions.length;
   walkExpression(call, level, findings);
-  if (!isAggregate(call, findings.catalog)) return false;
-  placeAggregate(level, findings, first);
-  if (!/^(count|min|max|bool_and|bool_or|every)$/.test(name)) findings.dependsOnRowOrder = true;
+  if (isAggregate(call, findings.catalog)) placeAggregate(level, findings, first);
   return false;
 }
 

@@ -23,6 +23,8 @@ export interface Occurrence {
 export interface Rows extends Columns {
   /** The number of columns, where that is known although their names are not. */
   readonly width?: number;
+  /** For a table or a view. */
+  readonly schema?: string;
   /** The sharded tables of which it holds that each of these rows comes from rows of just one shard key. */
   readonly drivers: readonly Occurrence[];
 }
@@ -48,7 +50,9 @@ export class Findings {
   readonly occurrences: Occurrence[] = [];
   readonly views = new Set<string>();
   readonly references = new Map<ColumnRef, Resolution>();
-  /** The same, in the order met. */
+  /** References that name a schema, and would mean the same without it. */
+  readonly overqualified = new Set<ColumnRef>();
+  /** What each column reference means, in the order met. */
   readonly resolutions: Resolution[] = [];
   /** The columns of each table or view named in a FROM clause, and again if the walk came by it more than once. */
   readonly ranges = new Map<RangeVar, Columns[]>();
@@ -59,8 +63,6 @@ export class Findings {
   /** How many columns the statement gives, if that is known. */
   width: number | undefined;
   effects: Effects = 0;
-  /** Its result may depend on the order in which rows happen to be read. */
-  dependsOnRowOrder = false;
   /** How deep the walk is in queries below the statement's own. */
   nesting = 0;
   /** A volatile call that PostgreSQL might evaluate once, where each shard would evaluate its own. */
@@ -111,7 +113,7 @@ export class Findings {
 
 /** The effects of SQL that the router does not send itself, and so cannot rewrite. */
 export function hide(effects: Effects): Effects {
-  const time = effects & Effect.time ? Effect.hiddenTime : 0;
+  const time = effects & (Effect.time | Effect.statementTime) ? Effect.hiddenTime : 0;
   const config = effects & Effect.setsConfig ? Effect.soils : 0;
   return (effects & ~REWRITTEN) | time | config;
 }

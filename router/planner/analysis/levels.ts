@@ -18,6 +18,8 @@ export interface Columns {
 
 export interface Source extends Columns {
   readonly alias: string | undefined;
+  /** Set for a table without an alias, whose columns may be written with its schema. */
+  readonly schema?: string;
 }
 
 export const UNKNOWN_COLUMNS: Columns = { outputs: [], open: true };
@@ -65,7 +67,7 @@ export class Level {
   resolve(reference: ColumnRef): Resolution {
     const names = namesOf(reference.fields);
     const name = names.at(-1);
-    const found = names.length === 1 ? this.unqualified(name) : this.qualified(names.at(-2), name);
+    const found = names.length === 1 ? this.unqualified(name) : this.qualified(names.at(-3), names.at(-2), name);
     return found ?? this.parent?.resolve(reference) ?? { kind: 'outside' };
   }
 
@@ -79,8 +81,14 @@ export class Level {
     return this.sources.some(({ alias }) => alias === name) ? { kind: 'uncertain', level: this } : undefined;
   }
 
-  private qualified(alias: string | undefined, name: string | undefined): Resolution | undefined {
-    const [source, ...namesakes] = this.sources.filter((candidate) => candidate.alias === alias);
+  private qualified(
+    schema: string | undefined,
+    alias: string | undefined,
+    name: string | undefined,
+  ): Resolution | undefined {
+    const [source, ...namesakes] = this.sources.filter(
+      (candidate) => candidate.alias === alias && (schema === undefined || schema === candidate.schema),
+    );
     if (!source) return undefined;
     const output = name === undefined ? undefined : source.outputs.find((candidate) => candidate.name === name);
     return output && namesakes.length === 0 ? { kind: 'column', output, level: this } : { kind: 'other', level: this };

@@ -61,7 +61,6 @@ function isLimited(select: SelectStmt): boolean {
 function walkSelect(select: SelectStmt, parent: Level | undefined, findings: Findings): Rows {
   const level = enterQuery(select.withClause, parent, findings);
   if (select.lockingClause) findings.add(Effect.locksRows);
-  if (isLimited(select)) findings.dependsOnRowOrder = true;
   walkExpression([select.limitCount, select.limitOffset], level, findings);
   if (!select.larg && !select.valuesLists) return walkSimpleSelect(select, level, findings);
   const rows = select.valuesLists ? walkValues(select, level, findings) : walkSetOperation(select, level, findings);
@@ -152,7 +151,6 @@ function walkSimpleSelect(select: SelectStmt, level: Level, findings: Findings):
   const distinctOn = select.distinctClause?.some((item) => typeOf(item) !== '');
   const hasSets = select.groupClause?.some((item) => 'GroupingSet' in item);
   const rowsInteract = isLimited(select) || level.windows || level.irregular || distinctOn || hasSets;
-  if (rowsInteract) findings.dependsOnRowOrder = true;
   const grouped = (select.groupClause ?? []).map((item) =>
     columnValue(groupedExpression(item, level, targets ?? [], findings), findings),
   );

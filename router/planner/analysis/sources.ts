@@ -34,7 +34,12 @@ export function walkFrom(nodes: readonly Node[] | undefined, level: Level, findi
 export function named(rows: Rows, alias: Alias | undefined, fallback?: string): FromItem {
   const name = alias?.aliasname ?? fallback;
   const { outputs, open } = renamed(rows, stringsOf(alias?.colnames));
-  const source = { alias: name, outputs: outputs.map((output) => ({ ...output, source: name })), open };
+  const source = {
+    alias: name,
+    outputs: outputs.map((output) => ({ ...output, source: name })),
+    open,
+    schema: alias ? undefined : rows.schema,
+  };
   return { ...source, drivers: rows.drivers, sources: [source] };
 }
 
@@ -106,7 +111,12 @@ export function walkRelation(relation: Relation | undefined, written: boolean, f
   const occurrence: Occurrence = { relation, values, written };
   findings.occurrences.push(occurrence);
   const outputs = [...values].map(([name, value]) => ({ name, value }));
-  const rows = { outputs, open: false, drivers: relation.kind === 'sharded' ? [occurrence] : [] };
+  const rows = {
+    outputs,
+    open: false,
+    schema: relation.schema,
+    drivers: relation.kind === 'sharded' ? [occurrence] : [],
+  };
   if (relation.policies.length > 0 && !findings.expanding.has(relation)) {
     const level = new Level();
     bringIntoScope(named(rows, undefined, relation.name), level);
@@ -119,13 +129,14 @@ function walkView(view: Relation, findings: Findings): Rows {
   // PostgreSQL refuses a view that refers to itself.
   if (findings.expanding.has(view)) return NO_DRIVERS;
   findings.views.add(view.name);
+  if (view.schema.startsWith('pg_temp_')) findings.add(Effect.home);
   const query = parseStatement(view.definition ?? '');
   const rows = findings.within(view, () => findings.nested(() => walkQuery(query, undefined, findings)));
   const outputs = view.columns.map(({ name }, index) => ({
     name,
     value: (rows.outputs.length === view.columns.length && rows.outputs[index]?.value) || new Value(),
   }));
-  return { outputs, open: false, drivers: rows.drivers };
+  return { outputs, open: false, schema: view.schema, drivers: rows.drivers };
 }
 
 function walkJoin(join: JoinExpr, level: Level, findings: Findings): FromItem {

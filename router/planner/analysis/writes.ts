@@ -74,8 +74,6 @@ export function walkUpdate(update: UpdateStmt, parent: Level | undefined, findin
   const target = walkTarget(update.relation, findings);
   const items = [bringIntoScope(target.item, level), ...walkFrom(update.fromClause, level, findings)];
   walkCondition(update.whereClause, level, findings, valuesIn(items));
-  // A row that joins several others is updated from whichever comes first.
-  if (update.fromClause) findings.dependsOnRowOrder = true;
   walkAssignments(update.targetList, target, level, findings);
   walkExpression(update.returningClause, level, findings);
   return result(target);

@@ -66,7 +66,13 @@ function wordOf(word: string): Word {
     uses: [],
     usedByWrites: [],
   }));
-  return { relations, routines: Object.hasOwn(ROUTINES, word) ? [ROUTINES[word]] : [], operatorFunctions: [] };
+  return {
+    relations,
+    routines: Object.hasOwn(ROUTINES, word) ? [ROUTINES[word]] : [],
+    isSchema: false,
+    typeDefaults: [],
+    operatorFunctions: [],
+  };
 }
 
 export function planOf(sql: string, mode: Mode = 'route'): CatalogPlan {
