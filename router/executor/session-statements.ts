@@ -75,6 +75,8 @@ export class SessionStatement {
       channels.close();
       client.deallocate(undefined);
       settings.keep([...settings.resets(undefined, false), ...settings.resets('session_authorization', false)]);
+      // It takes an open channel to hear that the session's role has been dropped.
+      await connection.ask(connection.catalogShard, 'SELECT');
     } else if (what !== 'PLANS') {
       const { transaction } = connection;
       if (transaction?.awaitsSnapshot) await transaction.takeSnapshot([HOME_SHARD]);

@@ -99,6 +99,11 @@ export class Channel {
     this.cancel();
   }
 
+  /** Has the router end the session. */
+  lose(cause: SqlError): void {
+    this.link.frame(Frame.lost, this.id).bytes(encodeError(cause)).end();
+  }
+
   credit(bytes: number): void {
     this.unacknowledged -= bytes;
     if (this.unacknowledged < WINDOW) this.pooled?.backend.setPaused(false);
@@ -246,7 +251,7 @@ export class Channel {
     if (!pooled || (pooled.pinned && pooled.backend.alive && !this.closed)) return;
     if (pooled.pinned && !this.closed) {
       const cause = this.loss ?? new SqlError('08006', 'the connection to the home shard was lost');
-      this.link.frame(Frame.lost, this.id).bytes(encodeError(cause)).end();
+      this.lose(cause);
     }
     this.pooled = undefined;
     this.shard.pool.release(pooled, this.profile);

@@ -101,7 +101,9 @@ export class ServingShard {
   async announce(changer: Channel, change: CatalogChange): Promise<void> {
     const { catalog } = changer;
     const { database } = changer.profile.identity;
+    const endOrphans = change.logins ? await this.watchRoles() : undefined;
     catalog.announce(change);
+    if (endOrphans) void catalog.learn().then(endOrphans).catch(this.warnOfRoles);
     if (change.logins) void catalog.learn().then(this.renewPool, this.renewPool);
     const waiting = this.channelsIn(database).flatMap(({ execution }) =>
       execution?.unanswered && isMovedBy(change, execution.run.footprint) ? [execution] : [],
@@ -121,6 +123,31 @@ export class ServingShard {
     this.superuser.close();
     for (const part of [...this.exporters.values(), ...this.peers.values()]) part.close();
   }
+
+  private async roles(): Promise<Map<unknown, unknown>> {
+    const rows = await this.superuser.query(STATE_DATABASE, 'SELECT rolname, oid FROM pg_authid');
+    return new Map(rows.map(({ rolname, oid }) => [rolname, oid]));
+  }
+
+  /**
+   * Backends log in by name, so the sessions of a dropped or renamed role would pass to the next role of that name.
+   * Returns what ends them, once the change has committed.
+   */
+  private async watchRoles(): Promise<() => Promise<void>> {
+    const before = await this.roles();
+    const channels = [...this.channels];
+    return async () => {
+      const after = await this.roles();
+      for (const channel of channels) {
+        const { user } = channel.profile.identity;
+        if (before.get(user) !== after.get(user))
+          channel.lose(new SqlError('28000', `role "${user}" was dropped or renamed`));
+      }
+    };
+  }
+
+  private readonly warnOfRoles = (error: unknown): void =>
+    this.options.log.warn({ err: error }, 'could not end the sessions of dropped roles');
 
   private readonly renewPool = (): void => this.pool.renew();
 
