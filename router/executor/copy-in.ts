@@ -16,7 +16,7 @@ import { keyColumns } from '../planner/reach.ts';
 import { footprintOf } from '../planner/routing.ts';
 import { eachMessage } from '../shards/receivers.ts';
 import type { Attempt, Outcome } from './attempt.ts';
-import { CopyStream } from './copy-streams.ts';
+import { CopyStream, earliestFault } from './copy-streams.ts';
 import { askPlacement, placeRow } from './row-placement.ts';
 import { bind, ownStatement } from './statement.ts';
 import { requireExactText } from './types.ts';
@@ -264,8 +264,10 @@ export async function runCopyIn(attempt: Attempt, plan: CopyInPlan, source: Copy
       .filter((position) => position >= 0);
     await pump(router, source, format && new CopySplitter(format, keyFields, router));
     return { tag: `COPY ${router.count}` };
-  } catch (error) {
-    await Promise.all([...router.streams.values()].map((stream) => stream.abort()));
+  } catch (first) {
+    const streams = [...router.streams.values()];
+    const error = destination?.relation.kind === 'sharded' ? await earliestFault(streams, first) : first;
+    await Promise.all(streams.map((stream) => stream.abort()));
     if (!(error instanceof SqlError) || !error.fields.where || !format) throw error;
     if (!error.fields.where.startsWith('COPY, '))
       throw filled.length > 0 ? withoutFields(error, format, filled.length) : error;

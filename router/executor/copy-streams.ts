@@ -2,12 +2,15 @@ import { RunFlag, type Step } from '../../common/link/frames.ts';
 import { Backend } from '../../common/wire/backend-messages.ts';
 import { SqlError } from '../../common/wire/sql-error.ts';
 import { Writer } from '../../common/wire/writer.ts';
-import type { LineMap } from '../copy/line-map.ts';
+import { type LineMap, lineIn } from '../copy/line-map.ts';
 import { Relay } from '../shards/receivers.ts';
 import type { ShardChannel } from '../shards/shard-channel.ts';
 import type { Attempt, Terms } from './attempt.ts';
 
 const BATCH_SIZE = 64 * 1024;
+/** A shard may be waiting for a lock that only a row after the fault needs. */
+const CATCH_UP_MS = 5000;
+const QUERY_CANCELED = '57014';
 
 /** A COPY FROM STDIN that is running on one shard. */
 export class CopyStream {
@@ -19,6 +22,7 @@ export class CopyStream {
   readonly ended: Promise<unknown>;
   lines: LineMap | undefined;
   isOver = false;
+  private isEnding = false;
   private readonly relay: Relay;
 
   constructor(attempt: Attempt, shard: number, steps: readonly Step[], terms: Terms, onEnd: () => void = () => {}) {
@@ -61,7 +65,8 @@ export class CopyStream {
 
   async finish(): Promise<void> {
     this.send();
-    if (!this.isOver) this.channel.endCopy();
+    if (!this.isOver && !this.isEnding) this.channel.endCopy();
+    this.isEnding = true;
     const error = await this.ended;
     if (error) throw error;
   }
@@ -80,4 +85,19 @@ export class CopyStream {
     const where = error instanceof SqlError ? error.fields.where : undefined;
     return where && this.lines ? (error as SqlError).with({ where: this.lines.translate(where) }) : error;
   }
+}
+
+function lineOf(error: unknown): number {
+  return (error instanceof SqlError ? lineIn(error.fields.where) : undefined) ?? Number.POSITIVE_INFINITY;
+}
+
+/** The first shard to fail need not have had the file's first bad row, so the others read what they have been given. */
+export async function earliestFault(streams: readonly CopyStream[], error: unknown): Promise<unknown> {
+  if (!Number.isFinite(lineOf(error)) || (error as SqlError).code === QUERY_CANCELED) return error;
+  const deadline = setTimeout(() => streams.map((stream) => stream.abort()), CATCH_UP_MS);
+  const faults = await Promise.all(streams.map((stream) => stream.finish().catch((fault) => fault)));
+  clearTimeout(deadline);
+  return faults
+    .filter((fault) => fault?.code !== QUERY_CANCELED)
+    .reduce((earliest, fault) => (lineOf(fault) < lineOf(earliest) ? fault : earliest), error);
 }

@@ -24,6 +24,7 @@ import type { Login } from './startup.ts';
 
 /** A statement may finish after its client has gone, as in PostgreSQL, but not at any length. */
 const ABANDONED_AFTER_MS = 2000;
+const INVALID_AUTHORIZATION = '28000';
 const MAX_HELD_NOTIFICATIONS = 64 * 2 ** 20;
 
 const SESSION_MESSAGES: ReadonlySet<number> = new Set(
@@ -61,7 +62,7 @@ export class Session {
       isBackedUp: () => client.isBackedUp,
       notified: (message) => this.notify(message),
       cancelled: () => this.noteCancel(),
-      lost: (cause) => this.terminate(sessionStateLost(cause)),
+      lost: (cause) => this.terminate(cause.code === INVALID_AUTHORIZATION ? cause : sessionStateLost(cause)),
     });
     this.client = client;
     this.log = log;

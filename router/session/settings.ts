@@ -33,6 +33,16 @@ export const WATCHED_SETTINGS = [
   ...['mode', 'shard_key', 'collocate_with'].map((name) => `tranche.create_table_${name}`),
 ];
 
+/**
+ * The router and the client both rely on these. A session keeps the values that it started with, since a backend that
+ * logs in later may get other defaults from ALTER ROLE or ALTER DATABASE.
+ */
+const FIXED_AT_START = new Set([
+  ...['client_encoding', 'standard_conforming_strings', 'search_path', 'role'],
+  ...['datestyle', 'intervalstyle', 'timezone', 'extra_float_digits'],
+  ...['default_transaction_isolation', 'default_transaction_read_only'],
+]);
+
 const NAME_LISTS = new Set(['search_path', 'temp_tablespaces', 'local_preload_libraries']);
 const KEPT_BY_RESET_ALL = new Set(['role', 'session_authorization']);
 
@@ -52,7 +62,8 @@ export class Settings {
   identity: ClientIdentity;
   /** Rises whenever the value of any setting may have changed. */
   revision = 0;
-  private readonly startup: ReadonlyMap<string, string>;
+  /** What RESET goes back to. */
+  private readonly startup: Map<string, string>;
   private readonly session: Map<string, string | null>;
   /** The watched settings as the session started. */
   private initial: ReadonlyMap<string, string> = new Map();
@@ -62,7 +73,7 @@ export class Settings {
   private reportedRevision = -1;
 
   constructor(login: Omit<ClientIdentity, 'settings'>, startup: ReadonlyMap<string, string>) {
-    this.startup = startup;
+    this.startup = new Map(startup);
     this.session = new Map(startup);
     this.identity = { ...login, settings: [] };
     this.publish();
@@ -74,16 +85,17 @@ export class Settings {
 
   start(initial: ReadonlyMap<string, string>): void {
     this.initial = initial;
-    this.revision++;
+    for (const [name, value] of initial) {
+      if (!FIXED_AT_START.has(name) && !this.startup.has(name)) continue;
+      this.startup.set(name, value);
+      this.session.set(name, value);
+    }
+    this.publish();
   }
 
   /** Known for the watched settings, and for all that the client set. */
   get(name: string): string | undefined {
-    const set = this.overlay.has(name) ? this.overlay.get(name) : this.session.get(name);
-    // PostgreSQL's own spelling of a start-up value is the one in `initial`.
-    return set === null || set === undefined || set === this.startup.get(name)
-      ? (this.initial.get(name) ?? set ?? undefined)
-      : set;
+    return (this.overlay.has(name) ? this.overlay : this.session).get(name) ?? this.initial.get(name);
   }
 
   /** PostgreSQL has let this session set it, and so would let it reset it. */
@@ -98,8 +110,9 @@ export class Settings {
 
   /** RESET goes back to the value that the client connected with. Without a name it is RESET ALL. */
   resets(name: string | undefined, local: boolean): SettingChange[] {
-    const all = (): string[] =>
-      [...new Set([...this.session.keys(), ...this.overlay.keys()])].filter((known) => !KEPT_BY_RESET_ALL.has(known));
+    const differs = (known: string): boolean =>
+      !KEPT_BY_RESET_ALL.has(known) && (this.overlay.has(known) || this.session.get(known) !== this.startup.get(known));
+    const all = (): string[] => [...new Set([...this.session.keys(), ...this.overlay.keys()])].filter(differs);
     const names = name === undefined ? all() : name === 'session_authorization' ? [name, 'role'] : [name];
     return names.map((each) => ({ name: each, value: this.startup.get(each) ?? null, local }));
   }
