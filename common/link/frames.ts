@@ -57,7 +57,9 @@ export type LinkCall =
   | { readonly kind: 'credentials'; readonly user: string }
   | { readonly kind: 'cancel'; readonly cancelKey: string }
   /** Holds new transactions back until `resume`, and answers once the open ones have ended. Both have short limits. */
-  | { readonly kind: 'drain' | 'resume'; readonly database: string };
+  | { readonly kind: 'drain' | 'resume'; readonly database: string }
+  /** Holds new schema changes back for a moment. */
+  | { readonly kind: 'lull'; readonly database: string };
 
 export interface Credentials {
   readonly verifier: string | null;

@@ -21,6 +21,7 @@ import { type Bound, ownStatement, type Statement } from './statement.ts';
 import { requirePortableBinary } from './types.ts';
 
 const MAX_ATTEMPTS = 50;
+const ATTEMPTS_BEFORE_LULL = 3;
 const MODES: readonly Mode[] = ['route', 'spread', 'evaluate'];
 const NO_DESCRIPTION: Description = { types: [], columns: undefined };
 
@@ -106,6 +107,7 @@ export class Executor {
         if (!(error instanceof Replan)) throw error;
         if (answer.hasRows || attempts === MAX_ATTEMPTS || (error.leftTraces && !ownsTransaction))
           throw changedMeanwhile();
+        this.makeRoom(attempts);
         if (ownsTransaction) await connection.rollBack();
         else connection.transaction?.forgetUnusedSnapshot();
       }
@@ -180,8 +182,15 @@ export class Executor {
       } catch (error) {
         if (!(error instanceof Replan)) throw error;
         if (attempts === MAX_ATTEMPTS) throw changedMeanwhile();
+        this.makeRoom(attempts);
       }
     }
+  }
+
+  /** Schema changes that follow each other without a break would leave no time to plan between them. */
+  private makeRoom(attempts: number): void {
+    const { channels, settings } = this.connection;
+    if (attempts >= ATTEMPTS_BEFORE_LULL) channels.shards.lull(settings.identity.database);
   }
 }
 

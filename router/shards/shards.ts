@@ -8,6 +8,7 @@ import { HOME_SHARD, type Topology } from '../../common/topology.ts';
 import type { Reply } from '../../common/transactions/messages.ts';
 import { SqlError } from '../../common/wire/sql-error.ts';
 import { Coordinator } from '../coordinator/coordinator.ts';
+import { withoutWaiting } from '../coordinator/ports.ts';
 import { type ChannelOwner, ShardChannel } from './shard-channel.ts';
 
 /** A router's links to the group's shards, which all its clients share. */
@@ -71,6 +72,11 @@ export class Shards {
   async drain(database: string): Promise<() => void> {
     await this.tellAll({ kind: 'drain', database });
     return () => void this.tellAll({ kind: 'resume', database });
+  }
+
+  /** Keeps schema changes, which all start at the home shard, from starting for a moment. */
+  lull(database: string): void {
+    withoutWaiting(this.link(HOME_SHARD).call({ kind: 'lull', database }));
   }
 
   openChannel(shard: number, owner: ChannelOwner): ShardChannel {

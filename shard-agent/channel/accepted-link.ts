@@ -95,7 +95,9 @@ export class AcceptedLink implements LinkEnd {
       case 'drain':
         return this.shard.drain(call.database);
       case 'resume':
-        return this.shard.drains.get(call.database)?.end();
+        return this.shard.drains.end(call.database);
+      case 'lull':
+        return this.shard.lulls.begin(call.database);
     }
   }
 

@@ -36,6 +36,7 @@ export class Channel {
   profile: Profile;
   pooled: Pooled | undefined;
   inTransaction = false;
+  changingSchema = false;
   /** As its latest run said. */
   givesWay = false;
   /** Why the transaction's backend went away. */
@@ -51,7 +52,6 @@ export class Channel {
   /** Calls, and requests of the agent's own, that are using the backend. */
   private busy = 0;
   private unacknowledged = 0;
-  private changingSchema = false;
   private closed = false;
 
   constructor(id: number, link: Link, shard: ServingShard, identity: ClientIdentity) {

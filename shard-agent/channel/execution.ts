@@ -1,6 +1,7 @@
 import { type Done, type Run, RunFlag, type Step, Verdict } from '../../common/link/frames.ts';
 import { ROLLBACK_STEP, silentStep } from '../../common/link/steps.ts';
 import { namedTable } from '../../common/link/table-ids.ts';
+import { HOME_SHARD } from '../../common/topology.ts';
 import { outcomeUnknown, overtaken, retryable } from '../../common/transactions/errors.ts';
 import { type Access, isWrite } from '../../common/transactions/footprint.ts';
 import { TransactionStatus } from '../../common/wire/backend-messages.ts';
@@ -169,12 +170,15 @@ export class Execution implements Listener {
     return true;
   }
 
-  private awaitsDrain(): boolean {
-    const { shard, profile } = this.channel;
-    if (this.run.begins === '' || this.has(PAST_DRAIN)) return false;
-    const drain = shard.drains.get(profile.identity.database);
-    void drain?.over.then(() => this.attempt(this.enter));
-    return drain !== undefined;
+  private awaitsPause(): boolean {
+    const { shard, profile, changingSchema } = this.channel;
+    const { database } = profile.identity;
+    let over: Promise<void> | undefined;
+    if (this.has(RunFlag.changesSchema) && !changingSchema && shard.id === HOME_SHARD)
+      over = shard.lulls.over(database);
+    else if (this.run.begins !== '' && !this.has(PAST_DRAIN)) over = shard.drains.over(database);
+    void over?.then(() => this.attempt(this.enter));
+    return over !== undefined;
   }
 
   private enter(): void {
@@ -182,7 +186,7 @@ export class Execution implements Listener {
     if (this.has(RunFlag.inTransaction) && !channel.inTransaction) {
       throw channel.loss ?? retryable(`the transaction was lost with its connection to shard ${channel.shard.id}`);
     }
-    if (this.awaitsCatalog(this.enter) || this.awaitsDrain()) return;
+    if (this.awaitsCatalog(this.enter) || this.awaitsPause()) return;
     if (run.begins !== '') channel.begin(run.begins);
     if (this.has(RunFlag.commit)) this.pass = channel.session.localCommit();
     else if (run.footprint && !this.has(RunFlag.pastGate)) this.pass = channel.session.statement(run.footprint);

@@ -13,8 +13,8 @@ import { Pool } from '../pool/pool.ts';
 import { SnapshotExporter } from '../pool/snapshot-exporter.ts';
 import { Superuser } from '../pool/superuser.ts';
 import type { Channel } from './channel.ts';
-import { Drain, transactionsEnded } from './drain.ts';
 import { tableMoved } from './execution.ts';
+import { Pauses, transactionsEnded } from './pauses.ts';
 import { Watch } from './watch.ts';
 
 /** For supervision, commits, recovery and exported snapshots. */
@@ -36,8 +36,10 @@ export class ServingShard {
   readonly channels = new Set<Channel>();
   readonly store: PostgresStore;
   readonly watch: Watch;
-  /** By database. */
-  readonly drains = new Map<string, Drain>();
+  /** Of new transactions, for a schema change that needs its locks. */
+  readonly drains = new Pauses(2000);
+  /** Of new schema changes, for a statement whose plans they keep putting out of date. */
+  readonly lulls = new Pauses(250);
   private readonly options: DataPathOptions;
   private readonly superuser: Superuser;
   private readonly catalogs = new Map<string, CatalogVersion>();
@@ -86,11 +88,7 @@ export class ServingShard {
   }
 
   drain(database: string): Promise<void> {
-    if (!this.drains.has(database)) {
-      const drain = new Drain();
-      this.drains.set(database, drain);
-      void drain.over.then(() => this.drains.delete(database));
-    }
+    this.drains.begin(database);
     return transactionsEnded(this.channelsIn(database));
   }
 
