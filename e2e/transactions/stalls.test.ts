@@ -118,11 +118,11 @@ describe('on three shards', () => {
     const alone = value(await rig.client(1), SUM);
     const sum = await start(SUM);
     const update = await start(`UPDATE accounts SET balance = balance + 1 WHERE balance <> ${OPENING_BALANCE}`);
-    const cancelled = await start(SUM);
-    const cancelledOutcome = outcome(cancelled.result);
+    const impatient = [await rig.client(0), await rig.client(0)];
+    const cancelled = impatient.map((client, inBlock) => outcome(client.query(inBlock ? `BEGIN; ${SUM}` : SUM)));
     await sleep(PAST_DEADLINES_MS);
-    await cancel(cancelled.client);
-    expect(await cancelledOutcome).toBe('57014');
+    await Promise.all(impatient.map(cancel));
+    expect(await Promise.all(cancelled)).toEqual(['57014', '57014']);
     await commit.resume();
     expect([await commit.answer, await alone, (await sum.result).rows]).toEqual(['ok', TOTAL, [{ sum: TOTAL }]]);
     expect((await update.result).rowCount).toBe(3);

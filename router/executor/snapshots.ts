@@ -3,7 +3,7 @@ import { COMMIT_STEP, describeStep, portalStep, silentStep } from '../../common/
 import { quoteLiteral } from '../../common/sql-text.ts';
 import { CUT_VOID } from '../../common/transactions/errors.ts';
 import { type Footprint, READS_EVERYTHING } from '../../common/transactions/footprint.ts';
-import { SqlError } from '../../common/wire/sql-error.ts';
+import { cancelledByUser, SqlError } from '../../common/wire/sql-error.ts';
 import { withoutWaiting } from '../coordinator/ports.ts';
 import type { Reach } from '../planner/plan.ts';
 import { footprintOf } from '../planner/routing.ts';
@@ -37,7 +37,7 @@ async function readExported(attempt: Attempt, jobs: readonly Job[], terms: CutTe
     required: shardsOfJobs(jobs),
     optional: [],
   };
-  const snapshots = await channels.shards.coordinator.snapshots(request);
+  const snapshots = await channels.snapshots(request);
   // No row goes out until every shard has shown that it took the plan and has its table locks.
   const holds = jobs.map(({ receiver }) => new Held(receiver, () => releaseIfAllHeard()));
   const releaseIfAllHeard = (): void => {
@@ -74,6 +74,7 @@ async function underCut(
   const { channels } = attempt.connection;
   const staged = { ...terms, flags: RunFlag.staged | RunFlag.pastGate };
   const members = jobs.map(({ shard }) => channels.to(shard));
+  const { cancelRequests } = channels;
   let holds: Held[] = [];
   let running: Promise<unknown> = Promise.resolve();
   const stage = (): void => {
@@ -93,6 +94,7 @@ async function underCut(
   };
   const reset = async (): Promise<void> => {
     await stop();
+    if (channels.cancelRequests > cancelRequests) throw cancelledByUser();
     await attempt.all(
       jobs.map((job) => ({ ...job, steps: undo(job), receiver: IGNORE })),
       {},

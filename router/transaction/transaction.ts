@@ -99,7 +99,7 @@ export class Transaction {
     const { shards } = this.channels;
     const { database } = this.settings.identity;
     this.since = this.version;
-    this.snapshots = await shards.coordinator.snapshots({
+    this.snapshots = await this.channels.snapshots({
       database,
       footprint: READS_EVERYTHING,
       required,

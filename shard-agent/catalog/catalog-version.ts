@@ -1,6 +1,5 @@
 import type { CatalogChange, Run } from '../../common/link/frames.ts';
 import { namedTable } from '../../common/link/table-ids.ts';
-import { retryable } from '../../common/transactions/errors.ts';
 import type { Footprint } from '../../common/transactions/footprint.ts';
 import { SqlError } from '../../common/wire/sql-error.ts';
 import type { TextRow } from '../commit/postgres-store.ts';
@@ -80,8 +79,6 @@ export class CatalogVersion {
   }
 }
 
-function rethrow(error: Error & { code?: string }): never {
-  if (error.code === '55P03') throw new SqlError('55P03', 'a schema change is taking too long to commit');
-  const { code = '', message } = error;
-  throw /^(?!08|57P|EPIPE).{5}$/.test(code) ? new SqlError(code, message) : retryable(message);
+function rethrow(error: SqlError): never {
+  throw error.code === '55P03' ? new SqlError('55P03', 'a schema change is taking too long to commit') : error;
 }

@@ -1,4 +1,5 @@
 import type pg from 'pg';
+import { throwForClient } from './superuser.ts';
 
 /** An open transaction holds back vacuum, so it takes new exports only for this long. */
 const ROTATION_MS = 1000;
@@ -78,7 +79,7 @@ export class SnapshotExporter {
     const result = exporter.queue.then(async () => (await exporter.client).query(query));
     exporter.queue = result;
     result.catch(() => this.drop(exporter));
-    return result;
+    return result.catch(throwForClient);
   }
 
   private drop(exporter: Exporter): void {

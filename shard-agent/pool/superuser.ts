@@ -1,4 +1,6 @@
 import pg from 'pg';
+import { retryable } from '../../common/transactions/errors.ts';
+import { SqlError } from '../../common/wire/sql-error.ts';
 import type { TextRow } from '../commit/postgres-store.ts';
 import { SUPERUSER } from '../postgres/configuration.ts';
 
@@ -17,6 +19,13 @@ const FIXED_SETTINGS = [
   'idle_session_timeout=0',
 ];
 
+/** An error on one of these connections may reach a client, to which a lost one is a reason to try again. */
+export function throwForClient(error: Error): never {
+  const code = error instanceof pg.DatabaseError ? error.code : undefined;
+  if (code && !/^(08|57P)/.test(code)) throw new SqlError(code, error.message);
+  throw retryable(`the connection to a shard's PostgreSQL was lost: ${error.message}`);
+}
+
 /** The agent's own connections, which never run a client's SQL. */
 export class Superuser {
   private readonly socketDir: string;
@@ -29,7 +38,9 @@ export class Superuser {
   }
 
   readonly query = async (database: string, text: string, values?: readonly string[]): Promise<TextRow[]> => {
-    const result = await this.pool(database).query<TextRow>(text, values && [...values]);
+    const result = await this.pool(database)
+      .query<TextRow>(text, values && [...values])
+      .catch(throwForClient);
     return result.rows;
   };
 
