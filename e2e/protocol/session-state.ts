@@ -123,6 +123,7 @@ export function testSessionState(servers: Servers): void {
     "UPDATE pg_settings SET setting = '77MB' WHERE name = 'work_mem'",
     "DO $$ BEGIN UPDATE pg_settings SET setting = '77MB' WHERE name = 'work_mem'; END $$",
     "CREATE TEMP TABLE mine AS SELECT set_config('work_mem', '77MB', false)",
+    "CREATE TEMP VIEW mine AS SELECT set_config('work_mem', '77MB', false); TABLE mine",
     'SET ROLE reader',
     'CREATE TEMP TABLE mine (a int)',
     'CREATE TABLE pg_temp.mine (a int)',

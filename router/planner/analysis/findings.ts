@@ -1,4 +1,5 @@
 import type { ColumnRef, Node, RangeVar, SelectStmt } from '@pgsql/types';
+import { unsupported } from '../../../common/wire/sql-error.ts';
 import type { CatalogView } from '../../catalog/catalog-view.ts';
 import type { Relation } from '../../catalog/facts.ts';
 import { Effect, type Effects, REWRITTEN } from '../effects.ts';
@@ -114,8 +115,9 @@ export class Findings {
 /** The effects of SQL that the router does not send itself, and so cannot rewrite. */
 export function hide(effects: Effects): Effects {
   const time = effects & (Effect.time | Effect.statementTime) ? Effect.hiddenTime : 0;
-  const config = effects & Effect.setsConfig ? Effect.soils : 0;
-  return (effects & ~REWRITTEN) | time | config;
+  if (effects & Effect.setsConfig)
+    throw unsupported('set_config in a view, policy or default is not supported', 'Call it in a statement of its own.');
+  return (effects & ~REWRITTEN) | time;
 }
 
 export function keyOf({ relation, values }: Occurrence): Value[] {
