@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { stillRunning } from '../support/processes.ts';
 import {
   bind,
   COPY_DONE,
@@ -149,7 +150,39 @@ export function testRoughClients(servers: Servers): void {
     expect(await other.rows('SELECT 1 FROM items FOR UPDATE')).toHaveLength(8);
   });
 
+  test('a listener that reads nothing holds back its own backend, and gets every notification in the end', async () => {
+    const [listener, sender] = [await servers.connect(), await servers.connect()];
+    await listener.rows('LISTEN flood');
+    listener.socket.pause();
+    await sender.rows("SELECT count(pg_notify('flood', lpad(n::text, 7000))) FROM generate_series(1, 4000) n");
+    const sql = "SELECT FROM pg_stat_activity WHERE wait_event = 'ClientWrite'";
+    await eventually(() => servers.group.queryShard(0, sql)).toHaveLength(1);
+    listener.socket.resume();
+    for (let number = 1; number <= 4000; number++) {
+      expect((await listener.until('A')).map((line) => line.replace(/= +/, '='))).toEqual([`A flood=${number}`]);
+    }
+  });
+
+  test('a router that is stopping lets a transaction end, and does not wait for a client that reads nothing', async () => {
+    const { url, pid } = (await servers.group.status()).routers[1] as { url: string; pid: number };
+    const [idle, busy, slow] = [
+      await servers.connect({}, url),
+      await servers.connect({}, url),
+      await servers.connect({}, url),
+    ];
+    await busy.rows('BEGIN; UPDATE items SET name = name');
+    slow.send(query(ENDLESS)).socket.pause();
+    await eventually(waitEvents).toContain('ClientWrite');
+    process.kill(pid, 'SIGTERM');
+    const stopping = expect.stringMatching(/^E FATAL 57P01/);
+    expect(await idle.until()).toEqual([stopping]);
+    expect(await busy.send(query('COMMIT')).until()).toEqual(['C COMMIT', 'Z I', stopping]);
+    await eventually(async () => stillRunning([pid])).toEqual([]);
+    await eventually(async () => (await servers.connect({}, url).catch(() => undefined))?.greeting.at(-1)).toBe('Z I');
+  });
+
   test('keeps thousands of idle clients on a few backends', async () => {
+    await servers.expectSameOnItems([]);
     const growth = await watchMemory();
     const clients: RawClient[] = [];
     const connectMany = async (): Promise<void> => {
