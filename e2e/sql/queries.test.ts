@@ -108,6 +108,14 @@ describe('several shards', () => {
     "SELECT van, NULL, '1' FROM vans UNION ALL SELECT van, took, km FROM trips ORDER BY 1, 2, 3",
     "SELECT (van = 1 OR van = 2) IS NULL, timestamp '2024-01-01' AT TIME ZONE ('U' || 'TC') FROM vans ORDER BY van",
     'SELECT count(DISTINCT statement_timestamp()) FROM vans',
+    'SELECT c2 FROM (SELECT van AS c1, -load AS c2 FROM vans) v ORDER BY c1 LIMIT 2',
+    'SELECT van, (SELECT depot AS load FROM depots ORDER BY load DESC LIMIT 1) FROM vans ORDER BY van LIMIT 2',
+    'SELECT (SELECT max(load) FROM (SELECT depot % 2 AS load FROM depots GROUP BY load) d) FROM vans ORDER BY van LIMIT 2',
+    'SELECT (SELECT json_agg(z) FROM (SELECT v.driver) z), xmlforest(van, load) AS x FROM vans v ORDER BY van LIMIT 2',
+    'SELECT row_to_json(q) FROM (SELECT (SELECT v.load), CASE WHEN false THEN 0 ELSE van END, 1::int::text FROM vans v ORDER BY v.van LIMIT 1) q',
+    'SELECT v.van, v.extras::json, count(*) FROM vans v JOIN trips t USING (van) GROUP BY v.van ORDER BY 1 LIMIT 3',
+    'SELECT * FROM (SELECT * FROM vans v JOIN trips t ON t.van = v.van) q ORDER BY trip LIMIT 3',
+    "SELECT v.van FROM vans v JOIN trips t ON t.trip = v.van WHERE v.van IN ('3000000000', '1')",
     'TABLE gauges ORDER BY at',
     'SELECT van FROM vans WHERE depot = 2 FOR UPDATE',
   ]);
@@ -142,6 +150,8 @@ test.each([
   ['EXPLAIN SELECT * FROM vans', /EXPLAIN/],
   ['DO $$ BEGIN PERFORM FROM U&"v\\0061ns"; END $$', /Unicode escapes/],
   ['SELECT pg_typeof(plate) FROM vans ORDER BY van', /pg_typeof/],
+  ['SELECT kind_of(plate) FROM vans ORDER BY van', /domain/],
+  ['SET array_nulls = off', /array_nulls/],
   ['CREATE DATABASE other', /CREATE DATABASE/],
 ])('refuses %s', (sql, cause) => twins.refused(sql, cause));
 

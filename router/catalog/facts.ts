@@ -9,6 +9,8 @@ export interface ColumnFacts {
   /** Columns of one family are equal only if they hash alike. Null for a column that could not be a shard key. */
   readonly family: string | null;
   readonly declaredType: string;
+  /** Its type holds others with a length, so that a cast to it cuts what assignment would refuse. */
+  readonly castTruncates: boolean;
   readonly identity: boolean;
   readonly generated: boolean;
   readonly identityAlways: boolean;
@@ -47,6 +49,7 @@ export interface Routine {
   /** `pg_proc.prokind`: function, procedure, aggregate or window function. */
   readonly kind: 'f' | 'p' | 'a' | 'w';
   readonly volatility: 'i' | 's' | 'v';
+  readonly takesDomain: boolean;
   readonly returnsSet: boolean;
   readonly language: string;
   readonly source: string | null;

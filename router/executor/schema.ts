@@ -75,6 +75,16 @@ async function changeSchema(attempt: Attempt, plan: SchemaPlan, transaction: Tra
   const terms = { effects: plan.effects | Effect.writes, flags: RunFlag.changesSchema };
   const relay = new Relay(answer);
   const { statement } = attempt.bound;
+  if (plan.probe) {
+    const trial = [
+      plan.probe,
+      'SELECT tranche.check_schema(true)',
+      'ROLLBACK TO "tranche probe"',
+      'RELEASE "tranche probe"',
+    ];
+    const steps = [silentStep('SAVEPOINT "tranche probe"'), BEGIN_CHANGE, ...trial.map((sql) => silentStep(sql))];
+    await attempt.one(HOME_SHARD, steps, IGNORE, terms);
+  }
   answer.expect(attempt.prepared, false);
   await attempt.one(HOME_SHARD, [BEGIN_CHANGE, attempt.step(statement.scanned.text, statement.types)], relay, {
     ...terms,

@@ -1,4 +1,4 @@
-import type { Node, RangeVar, SelectStmt } from '@pgsql/types';
+import type { FuncCall, Node, RangeVar, SelectStmt } from '@pgsql/types';
 import { unsupported } from '../../common/wire/sql-error.ts';
 import type { CatalogView } from '../catalog/catalog-view.ts';
 import type { Findings } from './analysis/findings.ts';
@@ -9,16 +9,20 @@ import { narrowing } from './gathering.ts';
 import type { CombinePlan, Input, Spread } from './plan.ts';
 import { HOME_ONLY, reachOf, spreadOf } from './reach.ts';
 import { splitSelect } from './split-select.ts';
-import { builtinName, contains, isUntypedLiteral, parseSelect, relationName, rewrite, targetsOf } from './syntax.ts';
+import {
+  contains,
+  cteNames,
+  isUntypedLiteral,
+  parseSelect,
+  relationName,
+  rewrite,
+  stringsOf,
+  targetsOf,
+  visit,
+} from './syntax.ts';
 
 const MAX_INPUTS = 200;
 const SELECT_ALL = parseSelect('SELECT *');
-
-function cteNames({ withClause }: SelectStmt): string[] {
-  return (withClause?.ctes ?? []).map((node) =>
-    'CommonTableExpr' in node ? (node.CommonTableExpr.ctename ?? '') : '',
-  );
-}
 
 /**
  * Rewrites a query so that it reads no user's table itself. From the top down, whatever the shards can run becomes
@@ -150,6 +154,14 @@ function distribute(written: SelectStmt, catalog: CatalogView, marker: string, i
   return new Distributor(select, analyze({ SelectStmt: select }, catalog), marker, inputs).select(select, []);
 }
 
+/** A gathered value has its base type, which shows only to pg_typeof and in the choice between overloaded functions. */
+function checkTypesKept(call: FuncCall, catalog: CatalogView): true {
+  const name = stringsOf(call.funcname).at(-1) ?? '';
+  const { routines } = catalog.word(name);
+  if (name !== 'pg_typeof' && !(routines.length > 1 && routines.some(({ takesDomain }) => takesDomain))) return true;
+  throw unsupported(`function ${name} is not supported here, because gathered values lose their domain and row types`);
+}
+
 function unusedName(text: string): string {
   let name = 'tranche_input';
   while (text.toLowerCase().includes(name)) name += 'x';
@@ -166,9 +178,7 @@ export function planCombine(select: SelectStmt, findings: Findings): CombinePlan
   const marker = unusedName(JSON.stringify(select));
   const inputs: Input[] = [];
   const final = { SelectStmt: distribute(select, findings.catalog, marker, inputs) };
-  if (contains(final, (node) => 'FuncCall' in node && builtinName(node.FuncCall) === 'pg_typeof')) {
-    throw unsupported('pg_typeof is not supported here, because gathered values lose their domain and row types');
-  }
+  visit(final, (node) => !('FuncCall' in node) || checkTypesKept(node.FuncCall, findings.catalog));
   const pieces = deparse(final).split(new RegExp(`\\b${marker}(\\d+)\\b`));
   return {
     kind: 'combine',

@@ -2,7 +2,16 @@ import type { A_Expr, Node, RangeVar, SelectStmt } from '@pgsql/types';
 import { KEY_TYPE_OIDS } from '../../common/keys/key-type.ts';
 import type { Relation } from '../catalog/facts.ts';
 import type { Findings } from './analysis/findings.ts';
+import type { Constant } from './analysis/values.ts';
 import { columnRef, compose, namesOf, stringsOf, visit } from './syntax.ts';
+
+/** The constant may have been compared with another column of the family. */
+function meansTheSameForAnyColumn(constant: Constant, family: string | null): boolean {
+  if (constant.from === 'parameter') return constant.typeOid !== KEY_TYPE_OIDS.bpchar;
+  // With transform_null_equals, `= NULL` is true of nulls. A quoted number takes the column's type, and may not fit.
+  const isNull = constant.from === 'text' && constant.value === null;
+  return !isNull && constant.typeOid !== KEY_TYPE_OIDS.bpchar && !(constant.typeOid === 0 && family === 'integer');
+}
 
 /** What the whole statement shows about the rows of one table that can matter. */
 function knownFilter(range: RangeVar, { ranges }: Findings): Node | undefined {
@@ -11,8 +20,7 @@ function knownFilter(range: RangeVar, { ranges }: Findings): Node | undefined {
     const choices = value.family === null ? undefined : value.choices();
     const [first] = choices ?? [];
     if (!choices || !first || name === undefined) return [];
-    // A char(n) constant ignores trailing spaces only for the column that it was compared with.
-    if (choices.some(({ typeOid }) => typeOid === KEY_TYPE_OIDS.bpchar)) return [];
+    if (!choices.every((choice) => meansTheSameForAnyColumn(choice, value.family))) return [];
     if (first.spread) return [compose('$1 = ANY ($2)', columnRef(name), first.node)];
     const { A_Expr } = compose('$1 IN (0)', columnRef(name)) as { A_Expr: A_Expr };
     return [{ A_Expr: { ...A_Expr, rexpr: { List: { items: choices.map(({ node }) => node) } } } }];
@@ -27,7 +35,7 @@ function mentionedColumns(range: RangeVar, relation: Relation, query: SelectStmt
   let usesAll = range.alias?.colnames !== undefined;
   visit(query, (node) => {
     if ('JoinExpr' in node) {
-      usesAll ||= Boolean(node.JoinExpr.isNatural ?? node.JoinExpr.alias);
+      usesAll ||= Boolean(node.JoinExpr.isNatural || node.JoinExpr.alias);
       for (const name of stringsOf(node.JoinExpr.usingClause)) mentioned.add(name);
     }
     if (!('ColumnRef' in node)) return true;
@@ -36,7 +44,7 @@ function mentionedColumns(range: RangeVar, relation: Relation, query: SelectStmt
     const isColumn = relation.columns.some(({ name }) => name === last);
     // A `*`, the whole row, or a function of the whole row.
     usesAll ||= qualifier === undefined ? last === undefined || last === alias : qualifier === alias && !isColumn;
-    mentioned.add(last);
+    if ((qualifier ?? alias) === alias) mentioned.add(last);
     return false;
   });
   return usesAll ? undefined : relation.columns.map(({ name }) => name).filter((name) => mentioned.has(name));

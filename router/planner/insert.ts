@@ -12,6 +12,8 @@ import type { EvaluatedInsertPlan } from './plan.ts';
 import { reachOf } from './reach.ts';
 import {
   compose,
+  contains,
+  cteNames,
   isUntypedLiteral,
   parseExpression,
   parseSelect,
@@ -19,6 +21,7 @@ import {
   rewrite,
   selectOf,
   targetsOf,
+  typeOf,
 } from './syntax.ts';
 
 /** The columns left out of an INSERT or COPY whose defaults would be wrong if each shard computed its own. */
@@ -104,6 +107,11 @@ function sourceOf(insert: InsertStmt, given: readonly ColumnFacts[], columns: re
     if (!value || isDefault(value)) return defaults[index] as Node;
     return { TypeCast: { ...(casts[index] as { TypeCast: object }).TypeCast, arg: value } };
   };
+  // As in INSERT, a lone row may call a function that returns a set.
+  if (rows.length === 1) {
+    const targetList = columns.map((_, index) => ({ ResTarget: { val: cell(rows[0] ?? [], index) } }));
+    return { ...parseSelect('SELECT'), targetList, withClause: insert.withClause };
+  }
   const valuesLists = rows.map((row) => ({ List: { items: columns.map((_, index) => cell(row, index)) } }));
   return { ...parseSelect('VALUES (1)'), valuesLists, withClause: insert.withClause };
 }
@@ -120,19 +128,37 @@ export function planEvaluatedInsert(
       'Split it into several statements of one transaction.',
     );
   }
+  const ctes = cteNames(insert);
+  if (
+    contains(
+      [insert.onConflictClause, insert.returningClause],
+      (node) => 'RangeVar' in node && ctes.includes(node.RangeVar.relname ?? ''),
+    )
+  ) {
+    throw unsupported(`ON CONFLICT and RETURNING cannot use a WITH query in this INSERT into "${relation.name}"`);
+  }
   const given = givenColumns(insert, relation, catalog);
+  const rows = insertedRows(insert);
+  const isPlain = (cell: Node | undefined): boolean =>
+    !cell || ['A_Const', 'ParamRef', 'SetToDefault'].includes(typeOf(cell));
+  const nested = given.find((column, index) => column.castTruncates && !rows?.every((row) => isPlain(row[index])));
+  if (nested) {
+    throw unsupported(
+      `column "${nested.name}" of type ${nested.declaredType} takes only a literal or a parameter in this INSERT`,
+    );
+  }
   const listed = [...given.filter(({ generated }) => !generated), ...defaultsToFill(relation, given, catalog)];
   const columns = listed.length > 0 ? listed : relation.columns.filter(({ generated }) => !generated).slice(0, 1);
   const arrays = columns.map((_, index) => `pg_catalog.unnest($${parameterCount + index + 1}::pg_catalog.text[])`);
   const values = columns.map(({ baseType }, index) => `r.c${index}::${baseType}`);
   const names = columns.map((_, index) => `c${index}`);
-  const rows = parseSelect(`SELECT ${values.join()} FROM ROWS FROM (${arrays.join()}) r (${names.join()})`);
+  const unnested = parseSelect(`SELECT ${values.join()} FROM ROWS FROM (${arrays.join()}) r (${names.join()})`);
   const statement: Node = {
     InsertStmt: {
       ...insert,
       cols: columns.map(({ name }) => ({ ResTarget: { name } })),
       override: 'OVERRIDING_SYSTEM_VALUE',
-      selectStmt: { SelectStmt: rows },
+      selectStmt: { SelectStmt: unnested },
       withClause: undefined,
     },
   };

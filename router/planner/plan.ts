@@ -146,6 +146,8 @@ export interface SchemaPlan {
   readonly moved: readonly string[];
   /** A table, as SQL, that must come out the same on all shards. */
   readonly altered?: string;
+  /** Tried first, so that a foreign key that shards cannot enforce is refused as such, and not for a missing row. */
+  readonly probe?: string;
   readonly logins: boolean;
   readonly effects: Effects;
 }

@@ -63,14 +63,16 @@ test.each([
     'SELECT * FROM parent JOIN plain USING (a) WHERE a IN (1, 2) AND parent.k = $1',
     ['SELECT * FROM parent WHERE k IN ($1) AND a IN (1, 2)', 'SELECT * FROM plain WHERE a IN (1, 2)'],
   ],
-  ['SELECT p.b FROM parent p JOIN stranger USING (a)', ['SELECT a, b FROM parent', 'SELECT a, b FROM stranger']],
+  ['SELECT p.b FROM parent p JOIN stranger USING (a)', ['SELECT a, b FROM parent', 'SELECT a FROM stranger']],
   ['SELECT count(DISTINCT a) FROM parent', ['SELECT a AS c1 FROM parent']],
   [
     'SELECT (SELECT max(a) FROM parent), (SELECT count(*) FROM plain)',
     ['SELECT max(a) AS c1 FROM parent', 'SELECT count(*) FROM plain'],
   ],
 ])('the shards do their part of %s', (sql, inputs) => {
-  expect((planOf(sql) as CombinePlan).inputs.map((input) => input.sql)).toEqual(inputs);
+  expect((planOf(sql) as CombinePlan).inputs.map(({ sql }) => sql.replace(/tranche_inputrows\d+_/g, 'c'))).toEqual(
+    inputs,
+  );
 });
 
 describe('one plan serves its shape', () => {

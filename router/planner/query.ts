@@ -14,11 +14,11 @@ import { deparse } from './deparse.ts';
 import { destinationOf } from './destination.ts';
 import { Effect } from './effects.ts';
 import { planEvaluatedInsert } from './insert.ts';
+import { isDecomposable } from './lifter.ts';
 import { rowExtents, templateOf } from './literals.ts';
 import type { CatalogPlan, CombinePlan, Mode, RoutePlan, ScanPlan, Spread } from './plan.ts';
 import { isPointAccess, pinOf, reachOf, spreadOf } from './reach.ts';
 import { withRecordedSetConfig, withStartSignal } from './rewrites.ts';
-import { isDecomposable } from './split-select.ts';
 import { builtinName, relationName, selectOf, targetsOf } from './syntax.ts';
 
 /** One statement, as the planner gets it. */

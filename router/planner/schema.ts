@@ -8,7 +8,17 @@ import { Effect } from './effects.ts';
 import type { SchemaPlan } from './plan.ts';
 import type { Subject } from './query.ts';
 import { checkSetting } from './session.ts';
-import { contains, itemsOf, parseExpression, relationName, stringsOf, textOf, typeOf, visit } from './syntax.ts';
+import {
+  contains,
+  itemsOf,
+  parseExpression,
+  relationName,
+  rewrite,
+  stringsOf,
+  textOf,
+  typeOf,
+  visit,
+} from './syntax.ts';
 
 const LOGIN_STATEMENTS = `CreateRoleStmt AlterRoleStmt AlterRoleSetStmt DropRoleStmt GrantRoleStmt AlterDatabaseSetStmt`;
 
@@ -79,6 +89,22 @@ function checkAlteration(alter: AlterTableStmt, { catalog }: Subject): void {
     }
     return true;
   });
+}
+
+/** The statement without the validation of its foreign keys, if it only adds some that involve a sharded table. */
+function foreignKeyProbe(alter: AlterTableStmt, { catalog }: Subject): string | undefined {
+  const keys = (alter.cmds ?? []).map((node) => {
+    const def = 'AlterTableCmd' in node ? node.AlterTableCmd.def : undefined;
+    return def && 'Constraint' in def && def.Constraint.contype === 'CONSTR_FOREIGN' ? def.Constraint : undefined;
+  });
+  const ranges = [alter.relation, ...keys.map((key) => key?.pktable)];
+  if (keys.includes(undefined) || !ranges.some((range) => catalog.relation(relationName(range))?.kind === 'sharded'))
+    return undefined;
+  const unvalidated = (node: Node): Node | undefined =>
+    'Constraint' in node
+      ? { Constraint: { ...node.Constraint, skip_validation: true, initially_valid: undefined } }
+      : undefined;
+  return deparse({ AlterTableStmt: rewrite(alter, unvalidated) });
 }
 
 /** The name, as SQL, of the sharded or reference table that a statement alters. */
@@ -173,6 +199,7 @@ export function planSchema(node: Node, subject: Subject): SchemaPlan {
     elsewhere: text,
     moved: movedNames(node, subject),
     altered: alteredTable(node, subject),
+    probe: 'AlterTableStmt' in node ? foreignKeyProbe(node.AlterTableStmt, subject) : undefined,
     logins: isAboutLogins,
     effects: 0,
   };

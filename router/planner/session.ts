@@ -37,6 +37,7 @@ export function checkSetting(givenName: string, value: string | undefined): void
   if (name === 'standard_conforming_strings' && !isTrue(value)) {
     throw unsupported('standard_conforming_strings cannot be turned off', "Write strings with escapes as E'…'.");
   }
+  if (name === 'array_nulls' && !isTrue(value)) throw unsupported('array_nulls cannot be turned off');
   if (name === 'seed') throw unsupported('SET SEED is not supported', 'Call setseed().');
 }
 

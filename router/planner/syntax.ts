@@ -1,4 +1,4 @@
-import type { ColumnRef, FuncCall, Node, RangeVar, ResTarget, SelectStmt } from '@pgsql/types';
+import type { ColumnRef, FuncCall, Node, RangeVar, ResTarget, SelectStmt, WithClause } from '@pgsql/types';
 import { hasSqlDetails, loadModule, parseSync } from 'libpg-query';
 import { SqlError } from '../../common/wire/sql-error.ts';
 import type { RelationName } from '../catalog/facts.ts';
@@ -99,6 +99,12 @@ export function selectOf(node: Node | undefined): SelectStmt | undefined {
   return node && 'SelectStmt' in node ? node.SelectStmt : undefined;
 }
 
+export function cteNames({ withClause }: { readonly withClause?: WithClause }): string[] {
+  return (withClause?.ctes ?? []).flatMap((node) =>
+    'CommonTableExpr' in node ? [node.CommonTableExpr.ctename ?? ''] : [],
+  );
+}
+
 export function columnRef(...names: string[]): { ColumnRef: ColumnRef } {
   return { ColumnRef: { fields: names.map((sval) => ({ String: { sval } })) } };
 }
@@ -148,23 +154,11 @@ export function textOf(node: Node | undefined): string | undefined {
   return boolval ? String(boolval.boolval ?? false) : fval?.fval;
 }
 
-/** The name that PostgreSQL gives to an output column without an alias, where that is simple to tell. */
-export function implicitName(node: Node | undefined): string | undefined {
-  if (!node) return undefined;
-  if ('ColumnRef' in node) return stringsOf(node.ColumnRef.fields).at(-1);
-  if ('FuncCall' in node) return stringsOf(node.FuncCall.funcname).at(-1);
-  if ('CoalesceExpr' in node) return 'coalesce';
-  if ('CollateClause' in node) return implicitName(node.CollateClause.arg);
-  if ('A_Indirection' in node) {
-    return stringsOf(node.A_Indirection.indirection).at(-1) ?? implicitName(node.A_Indirection.arg);
-  }
-  if ('A_Expr' in node) return node.A_Expr.kind === 'AEXPR_NULLIF' ? 'nullif' : NAMELESS;
-  if ('A_Const' in node || 'ParamRef' in node || 'BoolExpr' in node || 'NullTest' in node) return NAMELESS;
-  if ('TypeCast' in node) {
-    const inner = implicitName(node.TypeCast.arg);
-    return inner === NAMELESS ? stringsOf(node.TypeCast.typeName?.names).at(-1) : inner;
-  }
-  return undefined;
+/** The expressions of a GROUP BY clause, without its grouping sets. */
+export function groupItems(items: readonly Node[] = []): Node[] {
+  return items.flatMap((item) => {
+    if ('GroupingSet' in item) return groupItems(item.GroupingSet.content);
+    const isList = 'RowExpr' in item && item.RowExpr.row_format === 'COERCE_IMPLICIT_CAST';
+    return isList ? groupItems(item.RowExpr.args) : [item];
+  });
 }
-
-const NAMELESS = '?column?';

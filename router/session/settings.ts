@@ -29,7 +29,7 @@ export const REPORTED_SETTINGS = [
 /** Those, and the ones that the router acts on. */
 export const WATCHED_SETTINGS = [
   ...REPORTED_SETTINGS.map((name) => name.toLowerCase()),
-  ...['default_transaction_isolation', 'extra_float_digits', 'role', 'search_path'],
+  ...['array_nulls', 'default_transaction_isolation', 'extra_float_digits', 'role', 'search_path'],
   ...['mode', 'shard_key', 'collocate_with'].map((name) => `tranche.create_table_${name}`),
 ];
 

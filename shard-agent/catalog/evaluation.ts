@@ -29,6 +29,10 @@ ${Object.entries(ADDITIONS)
   .map(([type, add]) => `CREATE AGGREGATE tranche.total(${type}) (SFUNC = pg_catalog.${add}, STYPE = ${type});`)
   .join('\n')}
 
+-- For a column that has one value in each group. Unlike GROUP BY, it needs no equality operator.
+CREATE FUNCTION tranche.keep_first(anyelement, anyelement) RETURNS anyelement LANGUAGE sql IMMUTABLE STRICT AS 'SELECT $1';
+CREATE AGGREGATE tranche.any_value(anyelement) (SFUNC = tranche.keep_first, STYPE = anyelement);
+
 -- What avg gives, from a sum and a count.
 ${Object.entries(DIVISIONS)
   .map(

@@ -63,6 +63,11 @@ CREATE FUNCTION tranche.column_facts(relation oid) RETURNS json LANGUAGE sql STA
     'typmod', a.atttypmod,
     'baseType', tranche.base_type(a),
     'declaredType', format_type(a.atttypid, a.atttypmod),
+    'castTruncates', EXISTS (
+      SELECT FROM pg_type e WHERE e.oid IN (t.oid, t.typelem, t.typbasetype) AND e.oid >= 16384 AND (
+        e.typtype = 'd' AND e.oid = t.typelem AND (e.typtypmod <> -1 OR e.typbasetype >= 16384)
+        OR e.oid = t.typbasetype AND e.typelem >= 16384
+        OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = e.typrelid AND attnum > 0 AND (atttypmod <> -1 OR atttypid >= 16384)))),
     'identity', a.attidentity <> '',
     'family', tranche.key_family(a),
     'generated', a.attgenerated <> '',
@@ -142,6 +147,7 @@ BEGIN
           WHEN p.oid < 16384 OR p.pronamespace = 'pg_catalog'::regnamespace THEN 'builtin' ELSE 'user' END,
         'kind', p.prokind,
         'volatility', p.provolatile,
+        'takesDomain', EXISTS (SELECT FROM pg_type WHERE oid = ANY (p.proargtypes) AND typtype = 'd'),
         'returnsSet', p.proretset,
         'language', l.lanname,
         'source', CASE WHEN p.oid >= 16384 AND l.lanname IN ('sql', 'plpgsql')

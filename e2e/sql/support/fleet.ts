@@ -2,6 +2,7 @@
 export const FLEET = `
 CREATE TYPE stage AS ENUM ('booked', 'loaded', 'done');
 CREATE DOMAIN plate AS varchar(6) CHECK (VALUE = upper(VALUE));
+CREATE TYPE badge AS (code varchar(2));
 SET tranche.create_table_mode = 'reference';
 CREATE TABLE depots (depot smallint PRIMARY KEY, city text COLLATE "en-x-icu" NOT NULL, opened timestamptz);
 CREATE TABLE tariffs (tariff serial PRIMARY KEY, token uuid DEFAULT gen_random_uuid(), since timestamptz DEFAULT now(), rate numeric(6,2));
@@ -16,7 +17,7 @@ CREATE TABLE tolls (day date, zone char(3), amount integer, seen timestamptz DEF
 SET tranche.create_table_shard_key = '{label}';
 CREATE TABLE parcels (label text PRIMARY KEY DEFAULT gen_random_uuid(), serial_no serial, van bigint, "Wéight" double precision);
 SET tranche.create_table_shard_key = '{level}';
-CREATE TABLE gauges (level numeric(4,1), at timestamp, span interval day, flags bit(3));
+CREATE TABLE gauges (level numeric(4,1), at timestamp, span interval day, flags bit(3), worn badge, plates plate[]);
 RESET ALL;
 CREATE TABLE notes (note integer GENERATED ALWAYS AS IDENTITY, van bigint, body text, made timestamptz DEFAULT now());
 CREATE VIEW mileage AS SELECT v.van, v.driver, sum(t.km) AS km FROM vans v LEFT JOIN trips t USING (van) GROUP BY v.van;
@@ -27,6 +28,8 @@ CREATE FUNCTION city_of(smallint) RETURNS text LANGUAGE sql STABLE AS 'SELECT ci
 CREATE FUNCTION notes_on(bigint) RETURNS bigint LANGUAGE sql STABLE AS 'SELECT count(*) FROM notes WHERE van = $1';
 CREATE FUNCTION van_count() RETURNS bigint LANGUAGE sql STABLE AS 'SELECT count(*) FROM vans';
 CREATE FUNCTION indirectly() RETURNS bigint LANGUAGE plpgsql AS $$ BEGIN RETURN van_count(); END $$;
+CREATE FUNCTION kind_of(plate) RETURNS text LANGUAGE sql IMMUTABLE RETURN 'plate';
+CREATE FUNCTION kind_of(varchar) RETURNS text LANGUAGE sql IMMUTABLE RETURN 'text';
 CREATE AGGREGATE product(numeric) (SFUNC = numeric_mul, STYPE = numeric);
 INSERT INTO depots VALUES (1, 'Århus'), (2, 'bonn'), (3, 'Zug'), (4, 'Évora');
 INSERT INTO vans SELECT n, 'V' || n, nullif(abs(n) % 4, 0), (ARRAY['ada', 'Émile', 'Bo', 'zoë', NULL])[n % 5 + 1], n * 0.25, jsonb_build_object('seats', n % 3) FROM generate_series(-2, 40) n;

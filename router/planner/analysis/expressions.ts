@@ -10,7 +10,14 @@ import { walkQuery } from './queries.ts';
 import { constantOf, constantsOf, type Value } from './values.ts';
 
 /** Functions of the tranche schema that change the catalog or take part in commits are for the router alone. */
-const PUBLIC_TRANCHE_FUNCTIONS = new Set(['total', 'average', 'next_identity', ...TIME_FUNCTIONS, ...SIZE_FUNCTIONS]);
+const PUBLIC_TRANCHE_FUNCTIONS = new Set([
+  'total',
+  'average',
+  'any_value',
+  'next_identity',
+  ...TIME_FUNCTIONS,
+  ...SIZE_FUNCTIONS,
+]);
 
 export function isAggregate(call: FuncCall, catalog: CatalogView): boolean {
   if (call.over) return false;

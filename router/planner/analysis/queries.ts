@@ -1,8 +1,9 @@
 import type { Node, SelectStmt, WithClause } from '@pgsql/types';
 import { unsupported } from '../../../common/wire/sql-error.ts';
 import type { CatalogView } from '../../catalog/catalog-view.ts';
+import { implicitName } from '../column-names.ts';
 import { Effect } from '../effects.ts';
-import { bareName, columnRef, implicitName, integerOf, itemsOf, namesOf, targetsOf, typeOf } from '../syntax.ts';
+import { bareName, columnRef, groupItems, integerOf, itemsOf, namesOf, targetsOf, typeOf } from '../syntax.ts';
 import { columnValue, walkCondition, walkExpression } from './expressions.ts';
 import { Findings, keyOf, type Rows, type Target } from './findings.ts';
 import { Level } from './levels.ts';
@@ -88,7 +89,7 @@ function walkSetOperation(select: SelectStmt, level: Level, findings: Findings):
   return { outputs, open: left.open, width: left.width, drivers: [] };
 }
 
-/** The output columns, or undefined if a `*` covers columns that the planner does not know. */
+/** The output columns, or undefined if a `*` covers columns that are unknown or cannot be told apart by name. */
 function expandTargets(select: SelectStmt, level: Level, findings: Findings): Target[] | undefined {
   const targets: Target[] = [];
   for (const { name, val } of targetsOf(select)) {
@@ -103,6 +104,8 @@ function expandTargets(select: SelectStmt, level: Level, findings: Findings): Ta
     }
     const covered = names.length === 1 ? level.visible : level.sources.filter(({ alias }) => alias === names.at(-2));
     if (covered.length === 0 || covered.some(({ open }) => open)) return undefined;
+    const spellings = covered.flatMap(({ outputs }) => outputs.map(({ source, name }) => `${source}\0${name}`));
+    if (new Set(spellings).size < spellings.length) return undefined;
     for (const output of covered.flatMap(({ outputs }) => outputs)) {
       const reference = columnRef(...(output.source === undefined ? [] : [output.source]), output.name ?? '');
       findings.references.set(reference.ColumnRef, { kind: 'column', output, level });
@@ -129,6 +132,27 @@ export function groupedExpression(
   return targets.find((target) => target.name === name)?.expression ?? item;
 }
 
+/** A bare name in these clauses means an output column before one of an enclosing query. */
+function walkKey(
+  item: Node | undefined,
+  prefersInput: boolean,
+  level: Level,
+  targets: readonly Target[] | undefined,
+  findings: Findings,
+): void {
+  const name = bareName(item);
+  if (item && 'ColumnRef' in item && name !== undefined) {
+    const found = level.resolve(item.ColumnRef);
+    const isInput = found.kind !== 'outside' && found.level === level;
+    if (!(prefersInput && isInput) && targets?.some((target) => target.name === name)) return;
+    if (!isInput && (!targets || targets.some((target) => target.name === undefined))) {
+      findings.references.set(item.ColumnRef, { kind: 'uncertain', level });
+      return;
+    }
+  }
+  walkExpression(item, level, findings);
+}
+
 function walkSimpleSelect(select: SelectStmt, level: Level, findings: Findings): Rows {
   const items = walkFrom(select.fromClause, level, findings);
   walkCondition(select.whereClause, level, findings, valuesIn(items));
@@ -137,14 +161,9 @@ function walkSimpleSelect(select: SelectStmt, level: Level, findings: Findings):
   const fromDrivers = items.flatMap((item) => item.drivers);
   findings.selects.set(select, { level, targets, fromDrivers });
 
-  // These clauses may name an output column, which is not a reference to an enclosing query.
   const sortItems = (select.sortClause ?? []).map((item) => ('SortBy' in item ? item.SortBy.node : item));
-  for (const item of [...(select.groupClause ?? []), ...(select.distinctClause ?? []), ...sortItems]) {
-    const { correlated } = findings;
-    walkExpression(item, level, findings);
-    const name = bareName(item);
-    if (name !== undefined && targets?.some((target) => target.name === name)) findings.correlated = correlated;
-  }
+  for (const item of groupItems(select.groupClause)) walkKey(item, true, level, targets, findings);
+  for (const item of [...(select.distinctClause ?? []), ...sortItems]) walkKey(item, false, level, targets, findings);
   if (select.groupClause || select.havingClause) level.aggregates = true;
 
   // A filter on an output column can be applied first only if rows that differ in it never affect each other.

@@ -1,8 +1,9 @@
 import type { Alias, JoinExpr, Node, RangeVar } from '@pgsql/types';
 import { unsupported } from '../../../common/wire/sql-error.ts';
 import type { Relation } from '../../catalog/facts.ts';
+import { implicitName } from '../column-names.ts';
 import { Effect } from '../effects.ts';
-import { implicitName, itemsOf, parseExpression, parseStatement, relationName, stringsOf, typeOf } from '../syntax.ts';
+import { itemsOf, parseExpression, parseStatement, relationName, stringsOf, typeOf } from '../syntax.ts';
 import { equate, walkCondition, walkExpression } from './expressions.ts';
 import type { Findings, Occurrence, Rows } from './findings.ts';
 import { type Columns, Level, type Output, renamed, type Source, UNKNOWN_COLUMNS } from './levels.ts';

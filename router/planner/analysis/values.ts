@@ -78,7 +78,7 @@ export function constantOf(node: Node | undefined, slots: LiteralSlots, array = 
   if ('A_Const' in node) {
     const slot = slots.get(node.A_Const);
     const typeOid = ownType(node.A_Const);
-    if (slot?.index === UNTRACEABLE) return undefined;
+    if (slot?.index === UNTRACEABLE || node.A_Const.bsval) return undefined;
     return slot
       ? { from: 'literal', ...slot, typeOid, node }
       : { from: 'text', value: textOf(node) ?? null, typeOid, node };

@@ -13,7 +13,7 @@ const SLICES = [
 /** Every table has the integer columns k, a and b. A sharded one is sharded by k. */
 function table(name: string, kind: Relation['kind'], more: Partial<Relation> = {}): Relation {
   const integer = { typeName: 'int4', typmod: -1, baseType: 'integer', declaredType: 'integer', family: 'integer' };
-  const plain = { generated: false, identity: false, identityAlways: false, default: null };
+  const plain = { generated: false, castTruncates: false, identity: false, identityAlways: false, default: null };
   return {
     ...{
       schema: 'public',
@@ -46,6 +46,7 @@ const BUILTIN: Routine = {
   kind: 'f',
   volatility: 'i',
   returnsSet: false,
+  takesDomain: false,
   language: 'internal',
   source: null,
   uses: [],
