@@ -80,7 +80,7 @@ export function readError(body: Reader): SqlError {
     // An error may quote the very bytes that were invalid, so they are decoded leniently.
     const length = body.buffer.indexOf(0, body.position) - body.position;
     fields[String.fromCharCode(code)] = body.bytes(length).toString();
-    body.skip(1);
+    body.advance(1);
   }
   const { S, V, C, M, D, H, P, W, ...others } = fields;
   return new SqlError(C ?? 'XX000', M ?? '', { severity: V ?? S, detail: D, hint: H, position: P, where: W, others });

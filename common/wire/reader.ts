@@ -30,27 +30,27 @@ export class Reader {
   }
 
   byte(): number {
-    return this.buffer[this.skip(1)] as number;
+    return this.buffer[this.advance(1)] as number;
   }
 
   uint16(): number {
-    return this.buffer.readUInt16BE(this.skip(2));
+    return this.buffer.readUInt16BE(this.advance(2));
   }
 
   int32(): number {
-    return this.buffer.readInt32BE(this.skip(4));
+    return this.buffer.readInt32BE(this.advance(4));
   }
 
   uint32(): number {
-    return this.buffer.readUInt32BE(this.skip(4));
+    return this.buffer.readUInt32BE(this.advance(4));
   }
 
   float64(): number {
-    return this.buffer.readDoubleBE(this.skip(8));
+    return this.buffer.readDoubleBE(this.advance(8));
   }
 
   bytes(count: number): Buffer {
-    return this.buffer.subarray(this.skip(count), this.position);
+    return this.buffer.subarray(this.advance(count), this.position);
   }
 
   rest(): Buffer {
@@ -87,8 +87,8 @@ export class Reader {
     if (this.remaining > 0) throw badMessage('invalid message format');
   }
 
-  /** Returns where the skipped bytes start. */
-  skip(count: number): number {
+  /** Returns where the bytes that it passes start. */
+  advance(count: number): number {
     if (count < 0 || count > this.remaining) throw badMessage('insufficient data left in message');
     const start = this.position;
     this.position += count;
