@@ -137,6 +137,18 @@ test('an error that speaks of snapshots keeps its code', async () => {
   );
 });
 
+test("a setting made in a transaction is its session's alone, and goes if the commit fails", async () => {
+  const show = `SELECT current_setting('lock_timeout') FROM t WHERE id = ${c}`;
+  const set = (seconds: number) => `BEGIN; ${show}; SET lock_timeout = '${seconds}s'`;
+  const fail = `INSERT INTO late VALUES (${a}, 1), (${a}, 1); COMMIT`;
+  await expectAsPostgres([
+    [2, show],
+    [1, `BEGIN; ${bump(c)}; SET lock_timeout = '11s'; COMMIT`],
+    [2, show],
+    ...alone(`${set(12)}; ${fail}`, show, 'LISTEN pinned', `${set(13)}; ${fail}`, show),
+  ]);
+});
+
 test('an error frees the locks on every shard at once', async () => {
   await expectAsPostgres([
     [1, `BEGIN; ${bump(a)}; SAVEPOINT x; ${bump(b)}`],

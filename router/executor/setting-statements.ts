@@ -21,7 +21,7 @@ export async function set(statement: SessionStatement, { names, local }: Of<'set
   const undo = names.map((name) => connection.settings.declare(name));
   const shown = new TextRows();
   const steps = [silentStep(statement.text), ...names.map((name) => queryStep(`SHOW ${quoteName(name)}`))];
-  await connection.insist(undefined, steps, shown, TRIAL).catch((error) => {
+  await connection.insist(undefined, steps, shown, { ...TRIAL, soils: !local }).catch((error) => {
     for (const undeclare of undo) undeclare();
     throw error;
   });

@@ -51,7 +51,8 @@ export async function commit(transaction: Transaction, context: CommitContext): 
   const holders = [];
   for (const member of transaction.members.values()) {
     if (wrote(member)) writers.push(member.channel);
-    else if (member.holdsLocks) holders.push(member.channel);
+    // A pinned backend is never reset, so it may keep the transaction's settings only if the commit succeeds.
+    else if (member.holdsLocks || (transaction.soils && member.channel.pinned)) holders.push(member.channel);
     else void endOn(member.channel, COMMIT_STEP);
   }
   transaction.members.clear();

@@ -15,6 +15,8 @@ export interface Aside {
   readonly version?: number;
   /** It leaves something that must be rolled back unless it runs in the transaction itself. */
   readonly undo?: boolean;
+  /** In the transaction itself, it makes a setting that outlasts it on the backend. */
+  readonly soils?: boolean;
   readonly withoutSnapshot?: boolean;
 }
 
@@ -99,10 +101,10 @@ export class Connection {
   /** Asks a shard something with the session's settings, without making it join the transaction. */
   async aside(shard: number, steps: readonly Step[], receiver: Receiver, options: Aside = {}): Promise<Done> {
     const { transaction } = this;
-    const { version, undo, withoutSnapshot } = options;
+    const { version, undo, soils, withoutSnapshot } = options;
     if (transaction?.members.has(shard)) {
       if (transaction.awaitsSnapshot && !withoutSnapshot) await transaction.takeSnapshot([shard]);
-      return transaction.run(shard, { steps, version, withoutSnapshot }, receiver);
+      return transaction.run(shard, { steps, version, withoutSnapshot, flags: soils ? RunFlag.soils : 0 }, receiver);
     }
     const opening = transaction ? transaction.opening() : undo ? [silentStep('BEGIN')] : [];
     const wrapped = opening.length > 0 ? [...opening, ...steps, ROLLBACK_STEP] : steps;

@@ -45,6 +45,8 @@ export class Transaction {
   /** The catalog version of its latest statement. */
   version = 0;
   hasDeferrable = false;
+  /** It has made a setting that outlasts it on the backends. */
+  soils = false;
   /** Its statement can be tried again after a deadlock. */
   givesWay = false;
   /** Its start time as text, once another shard than the first has needed it. */
@@ -55,8 +57,6 @@ export class Transaction {
   private serializedOn: number | undefined;
   /** A shard has rolled it back, so no savepoint can save it. */
   private broken = false;
-  /** It has made a setting that outlasts it on the backends. */
-  private soils = false;
 
   constructor(
     channels: Channels,

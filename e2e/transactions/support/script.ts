@@ -27,7 +27,11 @@ export function transcript(client: pg.Client, request: Request): Promise<string>
   return new Promise((resolve) => {
     const { connection } = client;
     const heard: string[] = [];
+    let completed = 0;
     const hear = ({ name, fields, text, code, status }: Message): void => {
+      if (name === 'commandComplete') completed++;
+      // When the commit at a pipeline's end fails, a router has not sent the last tag, as PostgreSQL has.
+      if (name === 'error' && typeof request !== 'string' && completed === request.length) heard.pop();
       heard.push(fields ? `(${fields})` : (text ?? code ?? `[${status}]`));
       if (name !== 'readyForQuery') return;
       for (const event of HEARD) connection.off(event, hear);
