@@ -173,6 +173,15 @@ test.each(['ALTER TABLE t ALTER v SET DEFAULT 1', 'TRUNCATE t', 'BEGIN; LOCK t; 
   },
 );
 
+test('a schema change waits for a transaction whose next statement has yet to be planned', async () => {
+  await expectAsPostgres([
+    [1, `BEGIN; ${bump(a)}`],
+    [2, 'ALTER TABLE t ALTER v SET DEFAULT 2', 'waits'],
+    [1, `SELECT v AS never_planned FROM t WHERE id = ${a}`],
+    [1, 'COMMIT'],
+  ]);
+});
+
 describe('a deadlock has one victim', () => {
   /** Each session runs its first statement, and then all run their second. */
   async function deadlock(pairs: readonly (readonly [string, string])[]) {

@@ -108,7 +108,13 @@ export class Connection {
     }
     const opening = transaction ? transaction.opening() : undo ? [silentStep('BEGIN')] : [];
     const wrapped = opening.length > 0 ? [...opening, ...steps, ROLLBACK_STEP] : steps;
-    return this.runAlone(shard, { steps: wrapped, version, flags: RunFlag.aside | RunFlag.repeatable }, receiver);
+    // It may wait for a table here while the transaction holds that table elsewhere.
+    const party = transaction && transaction.members.size > 0 ? transaction.id : undefined;
+    return this.runAlone(
+      shard,
+      { steps: wrapped, version, party, flags: RunFlag.aside | RunFlag.repeatable },
+      receiver,
+    );
   }
 
   /** An `aside` that is sent again if its shard is lost or stalls. Without a shard it goes to any that answers. */

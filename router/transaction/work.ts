@@ -10,7 +10,7 @@ export interface Work {
   readonly footprint?: Footprint;
   readonly version?: number;
   readonly since?: number;
-  /** Outside a transaction, the id under which its runs on several shards are one party to a deadlock. */
+  /** For work outside a shard's transaction, the id under which the deadlock detector is to count its waits. */
   readonly party?: string;
   /** It reads no table through the transaction's snapshot, and takes none. */
   readonly withoutSnapshot?: boolean;

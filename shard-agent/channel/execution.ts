@@ -75,8 +75,8 @@ export class Execution implements Listener {
 
   /** PostgreSQL has stalled. A question is sent back, since another shard may be able to answer it. */
   sendElsewhere(): void {
-    const { pooled, inTransaction } = this.channel;
-    const isQuestion = this.has(RunFlag.aside) && !inTransaction && !pooled?.pinned;
+    const { pooled } = this.channel;
+    const isQuestion = this.has(RunFlag.aside) && !pooled?.pinned;
     if (!isQuestion || this.stage === 'over') return;
     this.verdict = Verdict.overtaken;
     if (this.stage === 'sent') pooled?.backend.destroy();
