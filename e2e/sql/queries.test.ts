@@ -116,6 +116,7 @@ describe('several shards', () => {
     'SELECT v.van, v.extras::json, count(*) FROM vans v JOIN trips t USING (van) GROUP BY v.van ORDER BY 1 LIMIT 3',
     'SELECT * FROM (SELECT * FROM vans v JOIN trips t ON t.van = v.van) q ORDER BY trip LIMIT 3',
     "SELECT v.van FROM vans v JOIN trips t ON t.trip = v.van WHERE v.van IN ('3000000000', '1')",
+    'SELECT load FROM vans v JOIN depots USING (depot) WHERE van IN (1, 2, 3, 5, 6) ORDER BY van DESC FOR UPDATE OF v',
     'TABLE gauges ORDER BY at',
     'SELECT van FROM vans WHERE depot = 2 FOR UPDATE',
   ]);
@@ -152,6 +153,7 @@ test.each([
   ['SELECT pg_typeof(plate) FROM vans ORDER BY van', /pg_typeof/],
   ['SELECT kind_of(plate) FROM vans ORDER BY van', /domain/],
   ['SET array_nulls = off', /array_nulls/],
+  ['SELECT FROM vans JOIN depots USING (depot) WHERE van = 1 FOR UPDATE', /locking rows of a reference table/],
   ['CREATE DATABASE other', /CREATE DATABASE/],
 ])('refuses %s', (sql, cause) => twins.refused(sql, cause));
 

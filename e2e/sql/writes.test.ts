@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { FLEET } from './support/fleet.ts';
-import { useTwins } from './support/twins.ts';
+import { Side, useTwins } from './support/twins.ts';
 
 const twins = useTwins(FLEET);
 
@@ -122,6 +122,28 @@ test('an INSERT that fails on one shard leaves nothing on the others', async () 
   expect(await twins.same(`INSERT INTO vans (van) VALUES ${rows}, (1)`)).toMatchObject({ error: '23505' });
   await twins.run('TABLE vans');
 });
+
+test.each([
+  'INSERT INTO vans (van, load) VALUES (1, 0), (2, 0), (3, 0), (4, 0) ON CONFLICT (van) DO UPDATE SET load = vans.load + 1',
+  'BEGIN; UPDATE vans SET load = load + 1 WHERE van IN (1, 2, 3, 4); COMMIT',
+  'BEGIN; SELECT FROM vans WHERE van IN (1, 2, 3, 4) ORDER BY van FOR UPDATE; UPDATE vans SET load = load + 1 WHERE van = 2; COMMIT',
+])('clients that all run %s queue, and do not deadlock', async (sql) => {
+  for (const url of [twins.group.url, twins.oracleUrl]) {
+    const clients = await Promise.all([1, 2, 3, 4].map(() => Side.connect(url)));
+    await Promise.all(
+      clients.map(async ({ client }) => {
+        for (let round = 0; round < 10; round++) await client.query(sql);
+        await client.end();
+      }),
+    );
+  }
+  await twins.run('TABLE vans');
+});
+
+test('READ ONLY ends with the savepoint in which it was set', () =>
+  twins.rolledBack(() =>
+    twins.run('SAVEPOINT s', 'SET TRANSACTION READ ONLY', 'RELEASE s', 'UPDATE vans SET load = 0'),
+  ));
 
 test('a generated key is unique across the group, and finds its row', async () => {
   const vans = await twins.subject.rows(`INSERT INTO vans (driver) VALUES ${Array(30).fill("('new')")} RETURNING van`);

@@ -2,6 +2,7 @@ import { Action, type Done, type Step, Verdict } from '../../common/link/frames.
 import { NO_TYPES, RUN_ACTIONS } from '../../common/link/steps.ts';
 import { TransactionStatus } from '../../common/wire/backend-messages.ts';
 import type { Prepared } from '../catalog/scopes.ts';
+import { Effect } from '../planner/effects.ts';
 import type { Arguments } from '../planner/routing.ts';
 import type { Results } from '../shards/receivers.ts';
 import { IGNORE, type Receiver } from '../shards/shard-channel.ts';
@@ -166,6 +167,12 @@ export class Attempt {
     // A schema change came between the shards. Those that ran cannot be taken back, so the rest go ahead too.
     this.accepted = true;
     if (refused.length > 0) await this.all(refused, terms);
+  }
+
+  /** Jobs that lock rows go one shard after another, so that two statements do not each get half of the same rows. */
+  async inLockOrder(jobs: readonly Job[], terms: Terms): Promise<void> {
+    if (!((terms.effects ?? 0) & Effect.locksRows)) return this.all(jobs, terms);
+    for (const job of jobs) await this.all([job], terms);
   }
 
   /** A new transaction waits its turn on one shard. Waiting there with backends on others could deadlock the pools. */

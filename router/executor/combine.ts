@@ -71,7 +71,7 @@ async function gather(
     });
     jobs.push({ shard, steps: numbers.map(step), receiver });
   }
-  const reach = { ...plan.reach, effects: plan.reach.effects & Effect.opaque };
+  const reach = { ...plan.reach, effects: plan.reach.effects & (Effect.opaque | Effect.locksRows) };
   if (jobs.length > 0) await readTogether(attempt, jobs, reach, 'rewritten');
   return arrays;
 }

@@ -194,12 +194,12 @@ export async function readTogether(
     return readExported(attempt, jobs, terms);
   }
   if (kind === 'copy') return startTogether(attempt, jobs, reach);
-  if (!(await beginOn(attempt, jobs))) return attempt.all(jobs, terms);
+  if (!(await beginOn(attempt, jobs))) return attempt.inLockOrder(jobs, terms);
   const portals = Array.from({ length: Math.max(...jobs.map(({ steps }) => steps.length)) }, newPortalName);
   await openPortals(attempt, jobs, reach, portals, kind === 'verbatim');
   const fetch = ({ actions }: Step, index: number): Step =>
     portalStep((actions & Action.describe) | Action.execute | Action.close, portals[index] as string);
-  await attempt.all(
+  await attempt.inLockOrder(
     jobs.map((job) => ({ ...job, steps: job.steps.map(fetch) })),
     { effects: reach.effects },
   );

@@ -67,7 +67,7 @@ export async function setTransaction(statement: SessionStatement, characteristic
     const when = transaction.hasQueried ? 'must be called before any query' : 'must not be called in a subtransaction';
     throw new SqlError('25001', `SET TRANSACTION ISOLATION LEVEL ${when}`);
   }
-  if (inSavepoint) return transaction.record({ kind: 'statement', sql: `SET TRANSACTION ${sql}` });
+  if (inSavepoint) return transaction.record({ kind: 'characteristics', sql: `SET TRANSACTION ${sql}` });
   await transaction.everywhere(`SET TRANSACTION ${sql}`);
   transaction.characteristics = { ...transaction.characteristics, ...characteristics };
 }

@@ -1,7 +1,9 @@
-import type { Step } from '../../common/link/frames.ts';
+import { RunFlag, type Step } from '../../common/link/frames.ts';
 import { silentStep } from '../../common/link/steps.ts';
 import { ownerOf } from '../../common/slices.ts';
 import { HOME_SHARD } from '../../common/topology.ts';
+import { encodeBinding } from '../../common/wire/frontend-messages.ts';
+import { Effect } from '../planner/effects.ts';
 import { offsetAt } from '../planner/literals.ts';
 import type { Destination, Reach, ReferenceWritePlan, ScatterPlan, SplitInsertPlan } from '../planner/plan.ts';
 import { footprintOf, hashesOf, shardsOf } from '../planner/routing.ts';
@@ -11,12 +13,36 @@ import { Budget } from './budget.ts';
 import { jobsFor, totalCount } from './scan.ts';
 import { startTogether } from './snapshots.ts';
 
-export async function runScatter(attempt: Attempt, { sql, spread, table, reach }: ScatterPlan): Promise<Outcome> {
+/** Locks an UPDATE's rows before it starts on all its shards at once. The last shard's can wait for the UPDATE. */
+async function lockRows(attempt: Attempt, sql: string, shards: readonly number[], reach: Reach): Promise<void> {
+  attempt.connection.begin(true);
+  await attempt.enter(shards);
+  const jobs = await jobsFor(attempt, shards.slice(0, -1), sql, () => NO_RESULTS);
+  const textResults = encodeBinding({ ...attempt.bound.binding, resultFormats: [] });
+  const locking = jobs.map((job) => ({ ...job, steps: job.steps.map((step) => ({ ...step, binding: textResults })) }));
+  await attempt.inLockOrder(locking, {
+    effects: Effect.locksRows,
+    footprint: footprintOf(reach),
+    flags: RunFlag.pastGate,
+  });
+}
+
+export async function runScatter(
+  attempt: Attempt,
+  { sql, lockSql, spread, table, reach }: ScatterPlan,
+): Promise<Outcome> {
+  const shards = shardsOf(spread, attempt.arguments);
   // In a longer transaction the turn would be held for longer than the statement.
-  const takeTurn = attempt.connection.transaction ? [] : [silentStep('SELECT tranche.take_turn($1)', [String(table)])];
-  const jobs = await jobsFor(attempt, shardsOf(spread, attempt.arguments), sql, () => attempt.answer);
+  const takesTurn = lockSql === undefined && !attempt.connection.transaction;
+  if (lockSql !== undefined) await lockRows(attempt, lockSql, shards, reach);
+  const jobs = await jobsFor(attempt, shards, sql, () => attempt.answer);
   attempt.answer.expect(attempt.prepared, true);
-  await startTogether(attempt, jobs, reach, takeTurn);
+  await startTogether(
+    attempt,
+    jobs,
+    reach,
+    takesTurn ? [silentStep('SELECT tranche.take_turn($1)', [String(table)])] : [],
+  );
   return { tag: jobs[0]?.receiver.tag.replace(/\d+$/, String(totalCount(jobs))) ?? '' };
 }
 
@@ -50,7 +76,7 @@ export async function insertOnShards(
   for (const [shard, rows] of returned)
     jobs.push({ shard, steps: [await stepFor(shard)], receiver: new Relay(keeping(rows)) });
   answer.expect(attempt.prepared, true);
-  await attempt.all(jobs, { effects: reach.effects, footprint: footprintOf(reach) });
+  await attempt.inLockOrder(jobs, { effects: reach.effects, footprint: footprintOf(reach) });
 
   const all = [...returned.values()].flat();
   // Once ON CONFLICT has skipped a row, the others cannot be matched with the client's.

@@ -16,6 +16,7 @@ import {
   parseSelect,
   relationName,
   rewrite,
+  selectOf,
   stringsOf,
   targetsOf,
   visit,
@@ -169,15 +170,20 @@ function unusedName(text: string): string {
 }
 
 export function planCombine(select: SelectStmt, findings: Findings): CombinePlan {
-  if (findings.has(Effect.locksRows) || findings.occurrences.some(({ written }) => written)) {
-    throw unsupported(
-      `${findings.has(Effect.locksRows) ? 'locking rows' : 'a write inside WITH'} is not supported in a query that combines rows of several shards`,
+  const refusal = (what: string): Error =>
+    unsupported(
+      `${what} is not supported in a query that combines rows of several shards`,
       'Restrict the statement to one shard key, or split it into several statements of one transaction.',
     );
-  }
+  if (findings.occurrences.some(({ written }) => written)) throw refusal('a write inside WITH');
   const marker = unusedName(JSON.stringify(select));
   const inputs: Input[] = [];
   const final = { SelectStmt: distribute(select, findings.catalog, marker, inputs) };
+  // The shards must lock just the rows that the query returns.
+  const locks = (node: Node): boolean => selectOf(node)?.lockingClause !== undefined;
+  const locksWhatItReturns = select.lockingClause && !select.limitCount && !select.limitOffset && inputs.length === 1;
+  if (findings.has(Effect.locksRows) && (!locksWhatItReturns || contains(final, locks)))
+    throw refusal('locking rows in this way');
   visit(final, (node) => !('FuncCall' in node) || checkTypesKept(node.FuncCall, findings.catalog));
   const pieces = deparse(final).split(new RegExp(`\\b${marker}(\\d+)\\b`));
   return {

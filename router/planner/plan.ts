@@ -75,6 +75,8 @@ export interface ScatterPlan {
   readonly kind: 'scatter';
   /** Also says when it has its snapshot. */
   readonly sql: string;
+  /** For an UPDATE of listed keys: a query that locks its rows. */
+  readonly lockSql?: string;
   readonly spread: Spread;
   readonly table: number;
   readonly reach: Reach;

@@ -1,4 +1,4 @@
-import type { InsertStmt, Node, RangeVar, SelectStmt } from '@pgsql/types';
+import type { InsertStmt, Node, RangeVar, SelectStmt, UpdateStmt } from '@pgsql/types';
 import { tableId } from '../../common/link/table-ids.ts';
 import { quoteName } from '../../common/sql-text.ts';
 import { unsupported } from '../../common/wire/sql-error.ts';
@@ -19,7 +19,7 @@ import { rowExtents, templateOf } from './literals.ts';
 import type { CatalogPlan, CombinePlan, Mode, RoutePlan, ScanPlan, Spread } from './plan.ts';
 import { isPointAccess, pinOf, reachOf, spreadOf } from './reach.ts';
 import { withRecordedSetConfig, withStartSignal } from './rewrites.ts';
-import { builtinName, relationName, selectOf, targetsOf } from './syntax.ts';
+import { builtinName, parseSelect, relationName, selectOf, targetsOf } from './syntax.ts';
 
 /** One statement, as the planner gets it. */
 export interface Subject {
@@ -38,6 +38,12 @@ function targetOf(query: Node): RangeVar | undefined {
 
 /** A plan for one shard, if the statement's keys turn out to agree on one. */
 export function planRoute(query: Node, findings: Findings): RoutePlan | undefined {
+  if (findings.locksReference && findings.ofKind('sharded').length > 0) {
+    throw unsupported(
+      'locking rows of a reference table is not supported in a statement that also uses a sharded table',
+      'It would lock one copy only. Name the sharded tables in FOR UPDATE OF, and lock the others in a statement of their own.',
+    );
+  }
   if (findings.ofKind('reference').some(({ written }) => written)) return undefined;
   const pins = findings.ofKind('sharded').map(pinOf);
   if (pins.length > 0 && (findings.has(Effect.home) || pins.includes(undefined))) return undefined;
@@ -98,9 +104,19 @@ function signalling(query: Node): Node {
   return { InsertStmt: { ...insert, selectStmt: { SelectStmt: signalled(selectOf(insert.selectStmt) ?? {}) } } };
 }
 
+function lockingQuery(
+  { relation, whereClause, fromClause, withClause }: UpdateStmt,
+  findings: Findings,
+): string | undefined {
+  if (fromClause || withClause || findings.has(Effect.volatile | Effect.opaque)) return undefined;
+  const rows = { ...parseSelect('SELECT FOR NO KEY UPDATE'), fromClause: [{ RangeVar: relation ?? {} }], whereClause };
+  return deparse({ SelectStmt: rows });
+}
+
 function planScatter(query: Node, target: Relation, spread: Spread, findings: Findings): CatalogPlan {
   const sql = deparse(signalling(query));
-  return { kind: 'scatter', sql, spread, table: tableId(target.name), reach: reachOf(findings) };
+  const lockSql = spread.pin && 'UpdateStmt' in query ? lockingQuery(query.UpdateStmt, findings) : undefined;
+  return { kind: 'scatter', sql, lockSql, spread, table: tableId(target.name), reach: reachOf(findings) };
 }
 
 function planInsert(insert: InsertStmt, target: Relation, findings: Findings, subject: Subject): CatalogPlan {

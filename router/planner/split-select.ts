@@ -26,18 +26,26 @@ function sortKeys(select: SelectStmt, replace: (key: Node) => Node): Node[] | un
   );
 }
 
-/** Each shard need only send the rows that could be among the first of all. */
+/** Each shard need only send the rows that could be among the first of all, and locks its rows in their order. */
 function topRows(select: SelectStmt, own: SelectFindings, isVolatile: boolean): SelectStmt {
   const { level, targets = [] } = own;
   const { limitCount, limitOffset, limitOption } = select;
-  if (!limitCount || level.aggregates || level.windows || level.returnsSets || select.distinctClause) return {};
+  if (
+    !(limitCount || select.lockingClause) ||
+    level.aggregates ||
+    level.windows ||
+    level.returnsSets ||
+    select.distinctClause
+  )
+    return {};
   const sortClause = sortKeys(select, (key) => outputMeant(key, targets)?.expression ?? key);
   const isPosition = (item: Node): boolean => 'SortBy' in item && 'A_Const' in (item.SortBy.node as Node);
   if (sortClause && (isVolatile || sortClause.some(isPosition))) return {};
   if (contains([sortClause, limitCount, limitOffset], (node) => 'SubLink' in node)) return {};
-  const total = limitOffset
-    ? compose(`LEAST($1::int8::numeric + COALESCE($2::int8, 0), ${MAX_BIGINT})`, limitCount, limitOffset)
-    : limitCount;
+  const total =
+    limitCount && limitOffset
+      ? compose(`LEAST($1::int8::numeric + COALESCE($2::int8, 0), ${MAX_BIGINT})`, limitCount, limitOffset)
+      : limitCount;
   return { sortClause, limitCount: total, limitOption };
 }
 
@@ -73,6 +81,7 @@ function attempt(select: SelectStmt, findings: Findings, alias: string, combines
     sortClause: sortKeys(select, keep),
     groupClause,
     whereClause: undefined,
+    lockingClause: undefined,
   };
   // With a grouped expression, a column that is left over may be part of one that was written in another way.
   const { hasDependents } = lifter;
@@ -85,6 +94,7 @@ function attempt(select: SelectStmt, findings: Findings, alias: string, combines
     fromClause: select.fromClause,
     whereClause: select.whereClause,
     withClause: select.withClause,
+    lockingClause: select.lockingClause,
     groupClause:
       combines && lifter.plain.length > 0 ? lifter.plain.map((number) => parseExpression(String(number))) : undefined,
     limitOption: 'LIMIT_OPTION_DEFAULT',

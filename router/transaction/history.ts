@@ -8,7 +8,8 @@ const MAX_ENTRIES = 100_000;
 export type Entry =
   | { readonly kind: 'savepoint'; readonly name: string }
   | { readonly kind: 'setting'; readonly change: SettingChange }
-  | { readonly kind: 'statement'; readonly sql: string };
+  /** SET TRANSACTION inside a savepoint ends with that savepoint, even if it is released. */
+  | { readonly kind: 'statement' | 'characteristics'; readonly sql: string };
 
 export function entrySql(entry: Entry): string {
   if (entry.kind === 'savepoint') return `SAVEPOINT ${quoteName(entry.name)}`;
@@ -64,7 +65,7 @@ export class History {
 
   release(name: string): void {
     const released = this.entries.splice(this.find(name));
-    for (const entry of released) if (entry.kind !== 'savepoint') this.add(entry);
+    for (const entry of released) if (entry.kind === 'setting' || entry.kind === 'statement') this.add(entry);
   }
 
   rollBackTo(name: string): void {

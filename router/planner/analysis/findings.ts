@@ -68,6 +68,7 @@ export class Findings {
   nesting = 0;
   /** A volatile call that PostgreSQL might evaluate once, where each shard would evaluate its own. */
   nestedVolatile = false;
+  locksReference = false;
   /** Uses a column that tells rows apart only within one shard. */
   usesRowAddress = false;
   /** Has a column reference that may belong to an enclosing query. */

@@ -20,6 +20,8 @@ export interface Source extends Columns {
   readonly alias: string | undefined;
   /** Set for a table without an alias, whose columns may be written with its schema. */
   readonly schema?: string;
+  /** Its rows come in part from a reference table. */
+  readsReference?: boolean;
 }
 
 export const UNKNOWN_COLUMNS: Columns = { outputs: [], open: true };

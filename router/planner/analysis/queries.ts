@@ -155,6 +155,14 @@ function walkKey(
 
 function walkSimpleSelect(select: SelectStmt, level: Level, findings: Findings): Rows {
   const items = walkFrom(select.fromClause, level, findings);
+  for (const clause of select.lockingClause ?? []) {
+    const names = ('LockingClause' in clause ? clause.LockingClause.lockedRels : undefined)?.map((name) =>
+      'RangeVar' in name ? name.RangeVar.relname : undefined,
+    );
+    findings.locksReference ||= level.sources.some(
+      ({ alias, readsReference }) => readsReference && (names?.includes(alias) ?? true),
+    );
+  }
   walkCondition(select.whereClause, level, findings, valuesIn(items));
   walkExpression([select.targetList, select.havingClause, select.windowClause], level, findings);
   const targets = expandTargets(select, level, findings);

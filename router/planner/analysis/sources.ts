@@ -57,6 +57,14 @@ function withScope<Result>(level: Level, items: readonly FromItem[], walk: () =>
 
 function walkItem(node: Node, level: Level, findings: Findings): FromItem {
   findings.countUse();
+  const first = findings.occurrences.length;
+  const item = walkKind(node, level, findings);
+  const readsReference = findings.occurrences.slice(first).some(({ relation }) => relation.kind === 'reference');
+  for (const source of item.sources) source.readsReference ??= readsReference;
+  return item;
+}
+
+function walkKind(node: Node, level: Level, findings: Findings): FromItem {
   if ('RangeVar' in node) {
     return named(walkName(node.RangeVar, level, findings), node.RangeVar.alias, node.RangeVar.relname);
   }

@@ -128,6 +128,7 @@ export function walkInsert(insert: InsertStmt, parent: Level | undefined, findin
   walkExpression([insert.cols, insert.returningClause], level, findings);
   level.sources = [...level.sources, { alias: 'excluded', ...UNKNOWN_COLUMNS }];
   walkAssignments(insert.onConflictClause?.targetList, target, level, findings);
+  if (insert.onConflictClause) findings.add(Effect.locksRows);
   walkExpression(insert.onConflictClause?.whereClause, level, findings);
   if (!relation) return result(target);
 
