@@ -9,11 +9,9 @@ import { ServingShard } from './channel/serving-shard.ts';
 
 export interface DataPathOptions {
   readonly shardId: number;
-  readonly member: string;
   readonly socketDir: string;
   readonly postgresPort: number;
   readonly maxConnections: number;
-  readonly stateDir: string;
   readonly host: string;
   readonly linkPort: number;
   readonly identity: Identity;

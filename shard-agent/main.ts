@@ -35,7 +35,7 @@ export async function runAgent(configFile: string): Promise<void> {
 }
 
 async function runMember(config: AgentConfig, stop: AbortController, log: Logger): Promise<void> {
-  const { shardId, member, host, linkPort, postgresPort, runDir } = config;
+  const { shardId, host, linkPort, postgresPort, runDir } = config;
   const identity = readIdentity(config.identityDir);
   const volume = new Volume(config.volumeDir);
   const programs = findPostgres(volume.postgresMajor ?? config.postgresMajor);
@@ -60,9 +60,8 @@ async function runMember(config: AgentConfig, stop: AbortController, log: Logger
   stop.signal.addEventListener('abort', () => clearInterval(watch));
 
   const service = await Service.start({
-    ...{ shardId, member, host, linkPort, postgresPort, identity, topology, log },
+    ...{ shardId, host, linkPort, postgresPort, identity, topology, log },
     socketDir: runDir,
-    stateDir: volume.stateDir,
     maxConnections: maxConnections(volume.memory.provenParameters),
   });
   const supervisor = new Supervisor({ installation, volume, service, topology, log }, stop.signal);

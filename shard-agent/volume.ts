@@ -18,7 +18,7 @@ export interface Memory {
 export class Volume {
   readonly directory: string;
   readonly dataDir: string;
-  /** For the data path's own files. */
+  /** Empty. Before any orders are stored, its loss is what shows that the volume was emptied. */
   readonly stateDir: string;
   readonly #memoryFile: string;
   #memory: Memory = { version: 1, orders: null, provenParameters: {}, appliedVerifier: null };
