@@ -37,7 +37,9 @@ export async function startDataPath(options: DataPathOptions): Promise<DataPath>
 
   const tls = { ...options.identity, requestCert: true, minVersion: 'TLSv1.3', handshakeTimeout: 10_000 } as const;
   const server = createServer(tls, (socket) => {
-    if (!LINK_PEERS.includes(socket.getPeerCertificate().subject?.CN)) return void socket.destroy();
+    // A handshake may outlast the server. Its link would stay alive, and keep the router from dialling the next one.
+    if (!server.listening || !LINK_PEERS.includes(socket.getPeerCertificate().subject?.CN))
+      return void socket.destroy();
     const link: AcceptedLink = new AcceptedLink(socket, () => links.delete(link));
     links.add(link);
     if (shard && servingEpoch !== undefined) link.serve(shard, servingEpoch);
